@@ -1,0 +1,66 @@
+"""The errors raised for a user's mistake. Each message gives the cause and the remedy."""
+
+from __future__ import annotations
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from numbers import Integral
+from types import ModuleType
+
+
+class GraphICLError(Exception):
+    """Base class of every error that the kit raises on purpose."""
+
+
+class SettingError(GraphICLError, ValueError):
+    """An argument, a template code or a wording file is wrong."""
+
+
+class DataError(GraphICLError, ValueError):
+    """A dataset or a stored file is missing, damaged or inconsistent."""
+
+
+class ModelError(GraphICLError):
+    """A model cannot be loaded or reached, so no request to it can succeed."""
+
+
+class PromptTooLongError(GraphICLError):
+    """The parts of a prompt that may not be cut exceed the model's window."""
+
+
+class MissingDependencyError(GraphICLError, ImportError):
+    """An optional library is not installed."""
+
+
+class GraphICLWarning(UserWarning):
+    """Something that affects a result, though the work went on."""
+
+
+def require(module: str, purpose: str, extra: str | None = None) -> ModuleType:
+    """Import a heavy library on first use, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except (ImportError, OSError) as error:  # torch raises OSError when its native library cannot load
+        command = f'pip install ".[{extra}]"' if extra else "pip install -r requirements.txt"
+        raise MissingDependencyError(
+            f"{purpose} needs {module}, which cannot be imported ({error}).\n"
+            f"In the kit's folder, with its environment active, run: {command}"
+        ) from error
+
+
+def check_choice(name: str, value: object, choices: Iterable[object]) -> None:
+    """Refuse a value that is not among `choices`, suggesting the nearest."""
+    allowed = list(choices)
+    if value in allowed:
+        return
+    near = difflib.get_close_matches(str(value).lower(), [str(choice) for choice in allowed], n=1)
+    hint = f" Did you mean {near[0]!r}?" if near else ""
+    raise SettingError(f"{name} cannot be {value!r}.{hint} Choose from {', '.join(map(repr, allowed))}.")
+
+
+def check_count(name: str, value: object, minimum: int = 1) -> int:
+    """Return `value` as an int, refusing anything but a whole number of at least `minimum`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+        raise SettingError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
+    return int(value)

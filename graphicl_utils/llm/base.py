@@ -1,0 +1,102 @@
+"""The small interface that every backend implements."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..hashing import digest
+
+Messages = list[dict[str, str]]
+
+
+@dataclass(frozen=True)
+class Request:
+    """One question for a model."""
+
+    messages: Messages
+    answer: str
+    """"score" every choice, "generate" freely, or generate one "choice" under a constraint."""
+    choices: tuple[str, ...] = ()
+    """The possible answers. Empty when generating freely."""
+    prefix: str = ""
+    """What the assistant has already said when choices are scored."""
+    max_tokens: int = 0
+    """The longest reply allowed. Zero when scoring."""
+    group: int = 0
+    """Requests of one group are about one item, so they share a prefix. They arrive together."""
+
+    def key(self, model: str) -> str:
+        """Return the stored reply's key, given the digest of the model's identity."""
+        return digest(model, self.messages, self.answer, self.choices, self.prefix, self.max_tokens)[:32]
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What a model answered. It is stored, and never requested again."""
+
+    text: str = ""
+    scores: tuple[float, ...] | None = None
+    """The log-probability of each choice, when they were scored."""
+    finish: str = "stop"
+    """"stop", "length" (cut off) or "refused"."""
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    notes: dict[str, Any] = field(default_factory=dict)
+    """Departures from the request, such as a parameter that the model refused. Results list them."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A request that got no answer. It is not stored, so the next run sends it again."""
+
+    reason: str
+
+
+Outcome = tuple[Request, Reply | Failure]
+
+
+class LLM(ABC):
+    """A model behind some backend. `gi.connect` makes one."""
+
+    name: str
+    """The model's name, as results and figures show it."""
+    spec: str
+    """The string that `gi.connect` took, such as "local:MODEL"."""
+    answers: tuple[str, ...] = ("generate",)
+    """The answer modes that the backend supports; the first is its default."""
+
+    @property
+    @abstractmethod
+    def context(self) -> int:
+        """The most tokens that a prompt and its reply may hold together."""
+
+    @abstractmethod
+    def identity(self) -> dict[str, Any]:
+        """Return, as JSON values, everything on the model's side that affects a reply, and no secret."""
+
+    @abstractmethod
+    def count_tokens(self, messages: Messages) -> int:
+        """Return the tokens that these messages take, or a cautious estimate."""
+
+    @abstractmethod
+    def run(self, requests: Iterable[Request]) -> Iterator[list[Outcome]]:
+        """Answer every request, in any order, yielding outcomes (with the same Request objects) at once.
+
+        `requests` is lazy and may hold millions: take only as many as are about to be worked on, and
+        only from the calling thread. Raise ModelError when no request can succeed, after yielding what
+        has already arrived. The caller closes the iterator on an interrupt.
+        """
+
+    def fits(self, messages: Messages, reserve: int) -> bool:
+        """Say whether the window holds these messages and `reserve` more tokens."""
+        room = self.context - reserve
+        # A token covers at least one byte, so most prompts need no tokenizer; 512 allows for the chat markup.
+        if sum(len(message["content"].encode(errors="replace")) for message in messages) + 512 <= room:
+            return True
+        return self.count_tokens(messages) <= room
+
+    def __repr__(self) -> str:
+        return f"<LLM {self.spec}>"
