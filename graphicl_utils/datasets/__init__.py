@@ -1,22 +1,111 @@
-"""Datasets by name."""
+"""Datasets by name: downloaded once, checked, and kept as Parquet."""
 
 from __future__ import annotations
 
-import os
+import shutil
+import warnings
 from pathlib import Path
 
-from ..errors import check_choice
+from ..errors import DataError, GraphICLWarning, SettingError, check_choice
+from ..files import PathLike, atomic
 from ..graph import TextGraph
+from . import prepared
+from .amazon import AMAZON
+from .arxiv import ARXIV, ARXIV_2023
+from .building import build
 from .cora import CORA
+from .download import Fetcher
+from .products import PRODUCTS
+from .pubmed import PUBMED
 from .scipy_docs import SCIPY_DOCS
+from .spec import Dataset, Source
 from .toy import TOY
 
-DATASETS = {dataset.info.name: dataset for dataset in (CORA, SCIPY_DOCS, TOY)}
+__all__ = ["available", "copy_to_mirror", "load", "names"]
+
+DATASETS = {d.name: d for d in (CORA, PUBMED, ARXIV, PRODUCTS, *AMAZON, ARXIV_2023, SCIPY_DOCS, TOY)}
 
 
-def load(name: str) -> TextGraph:
-    """Return a dataset by name."""
+def names() -> list[str]:
+    """Return the names that `load` takes: the paper's nine, then the others."""
+    return list(DATASETS)
+
+
+def load(name: str, *, source: str | None = None, verify: bool = True) -> TextGraph:
+    """Return a dataset, downloading and preparing it the first time.
+
+    Args:
+        name: cora, pubmed, arxiv, products, sports, computers, photo, children, history or arxiv-2023;
+            or scipy-docs or toy, which need no download.
+        source: one release, such as "tape". By default the first that can be had.
+        verify: False accepts files with other checksums. Counts are checked either way.
+    """
+    dataset = _find(name)
+    sources = _sources(dataset, source)
+    for chosen in sources:
+        if (graph := prepared.read(dataset, prepared.location(dataset, chosen))) is not None:
+            break
+    else:
+        graph, chosen, _ = build(dataset, sources, verify)
+        _keep(dataset, chosen, graph)
+    if chosen.caveat:
+        message = f"{dataset.name} comes from the {chosen.name} release. {chosen.caveat}"
+        warnings.warn(message, GraphICLWarning, stacklevel=2)
+    return graph
+
+
+def available(name: str) -> bool:
+    """Say whether a dataset needs no download: it is built in, prepared, or its files are on this computer."""
+    dataset = _find(name)
+    copies = Fetcher(dataset).copies
+    return any(
+        prepared.location(dataset, source).is_file() or all(map(copies, source.files))
+        for source in _sources(dataset)
+    )
+
+
+def copy_to_mirror(
+    name: str, folder: PathLike, *, source: str | None = None, verify: bool = True
+) -> list[Path]:
+    """Put a dataset's checked files in `folder`, for use as GRAPHICL_MIRROR, and return their paths there."""
+    dataset = _find(name)
+    _, chosen, paths = build(dataset, _sources(dataset, source), verify)
+    targets = []
+    for file, path in zip(chosen.files, paths, strict=True):
+        target = Path(folder).expanduser() / dataset.name / file.name
+        if not (target.exists() and target.samefile(path)):
+            with atomic(target) as scratch:
+                if path.is_dir():  # a mirror served over HTTP cannot offer a folder
+                    shutil.make_archive(str(scratch.with_suffix("")), "zip", path)
+                else:
+                    shutil.copyfile(path, scratch)
+        targets.append(target)
+    return targets
+
+
+def _find(name: str) -> Dataset:
+    key = str(name).strip().lower().replace("_", "-")
+    for dataset in DATASETS.values():
+        if key in (dataset.name, dataset.alias):
+            return dataset
+    if Path(str(name)).suffix:
+        raise SettingError(f"gi.load takes a dataset's name. To read the file {name}, use gi.read_graph.")
     check_choice("The dataset", name, DATASETS)
-    source = DATASETS[name].sources[0]
-    paths = [Path(os.environ["GRAPHICL_MIRROR"], name, file.name) for file in source.files]
-    return TextGraph(*source.read(*paths), DATASETS[name].info)
+    return DATASETS[name]
+
+
+def _sources(dataset: Dataset, name: str | None = None) -> list[Source]:
+    if name is None:
+        return [source for source in dataset.sources if source.automatic]
+    check_choice(f"The source of {dataset.name}", name, [source.name for source in dataset.sources])
+    return [source for source in dataset.sources if source.name == name]
+
+
+def _keep(dataset: Dataset, source: Source, graph: TextGraph) -> None:
+    try:
+        if dataset.keep:
+            prepared.save(graph, prepared.location(dataset, source))
+    except DataError as error:
+        warnings.warn(
+            f"{dataset.name} will be prepared again next time. {error}", GraphICLWarning, stacklevel=3
+        )

@@ -7,7 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from ..graph import GraphInfo
-from .spec import Dataset, File, Source, Tables, read_csv, squeeze
+from ..reading.releases import read_release
+from .spec import TAPE, Dataset, File, Source, Tables, graph_com, read_csv, squeeze
 
 CLASSES = [
     "Case Based",
@@ -41,17 +42,34 @@ def read_csvs(texts: Path, labels: Path, citations: Path) -> Tables:
     return nodes, edges, CLASSES
 
 
+def read_graph_com(graph: Path, texts: Path, categories: Path) -> Tables:
+    nodes, edges, _ = read_release(graph, texts, categories, with_split=False)
+    return nodes, edges, CLASSES
+
+
 CORA = Dataset(
     GraphInfo(
         "cora",
         noun="paper",
         relation="citation",
-        citation="McCallum et al., Automating the Construction of Internet Portals, 2000; "
-        "text from He et al., Harnessing Explanations (TAPE), arXiv:2305.19523.",
+        citation=f"McCallum et al., Automating the Construction of Internet Portals, 2000; text from {TAPE}.",
         terms="No licence is stated for the data.",
     ),
-    (Source("csv", read_csvs, tuple(File(n, (f"{BASE}/{n}",), sha) for n, sha in CHECKSUMS.items())),),
-    nodes=2708,
-    edges=5278,
-    classes=7,
+    (
+        Source("csv", read_csvs, tuple(File(n, (f"{BASE}/{n}",), sha) for n, sha in CHECKSUMS.items())),
+        Source(
+            "graph-com",
+            read_graph_com,
+            graph_com(
+                "cora",
+                "58effe764f4f0a15363d2b168445c2c66dc81220e51621d74156f7139d8ee2ad",
+                "95455e90a37df26903d4dc4d8793c5518599229d4a20703e93607a094081da66",
+            ),
+            caveat="A missing title or abstract is probably filled with the previous paper's. "
+            "gi.report counts such copies. Recorded results use the other text.",
+            automatic=False,
+        ),
+    ),
+    {"nodes": 2708, "edges": 5278, "classes": 7},
+    published=(2708, 5429, 7),
 )

@@ -24,4 +24,5 @@ TOY = Dataset(
         notes={"synthetic": True},
     ),
     (Source("built-in", read),),
+    keep=False,
 )

@@ -1,0 +1,88 @@
+"""Build a dataset from the first of its sources that can be had and has the right counts."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ..errors import DataError, GraphICLWarning
+from ..graph import TextGraph
+from .download import Fetcher, UnusableError, public
+from .spec import Dataset, Source
+
+
+def build(dataset: Dataset, sources: Sequence[Source], verify: bool) -> tuple[TextGraph, Source, list[Path]]:
+    """Return the graph, the source that gave it, and that source's files."""
+    fetcher = Fetcher(dataset, verify)
+    problems = {}
+    # A source that is already on this computer goes before one that needs the network.
+    for source in sorted(sources, key=lambda source: not all(map(fetcher.copies, source.files))):
+        try:
+            paths = [fetcher.get(file) for file in source.files]
+            return _read(dataset, source, paths, fetcher), source, paths
+        except UnusableError as error:
+            problems[source.name] = str(error)
+    raise DataError(_advice(dataset, sources, problems, fetcher))
+
+
+def _read(dataset: Dataset, source: Source, paths: list[Path], fetcher: Fetcher) -> TextGraph:
+    info = replace(dataset.info, notes={**dataset.info.notes, "source": source.name})
+    if not source.files:
+        return TextGraph(*source.read(), info)
+    unpinned = [
+        path for file, path in zip(source.files, paths, strict=True) if not fetcher.pinned(file, path)
+    ]
+    info.notes["without_checksum"] = [path.name for path in unpinned]
+    try:
+        graph = TextGraph(*source.read(*paths), info)
+        # If the bytes are the publisher's, it is our edge count that is in doubt.
+        _check_counts(dataset, graph, edges_certain=dataset.edges_certain and bool(unpinned))
+    except (MemoryError, ImportError, Warning):
+        raise
+    except Exception as error:  # a damaged file can make a parser raise nearly anything
+        cause = str(error) if isinstance(error, DataError) else f"{type(error).__name__}: {error}"
+        suspects = ", ".join(f"{path}{fetcher.set_aside(path)}" for path in unpinned) or paths[0].parent
+        raise UnusableError(f"{suspects} is damaged or not the expected release. {cause}") from error
+    return graph
+
+
+def _check_counts(dataset: Dataset, graph: TextGraph, edges_certain: bool) -> None:
+    found = {"nodes": len(graph), "edges": len(graph.edges), "classes": len(graph.classes)}
+    found["labels"] = graph.nodes["label"].count()
+    for column in {"label", "split"} & set(graph.nodes):
+        found |= graph.nodes[column].value_counts().to_dict()
+    expected = {**dataset.counts, "labels": dataset.counts["nodes"]}
+    wrong = {
+        what: f"{what}: {found.get(what, 0):,} found, {count:,} expected"
+        for what, count in expected.items()
+        if found.get(what, 0) != count
+    }
+    if list(wrong) == ["edges"] and not edges_certain:
+        message = f"{dataset.name}, {wrong['edges']}. The published count may include self-loops."
+        warnings.warn(message, GraphICLWarning, stacklevel=5)
+    elif wrong:
+        raise DataError(f"The counts are wrong ({'; '.join(wrong.values())})")
+
+
+def _advice(dataset: Dataset, sources: Sequence[Source], problems: dict[str, str], fetcher: Fetcher) -> str:
+    lines = [f"Cannot load {dataset.name}. To supply it by hand, download"]
+    for source in sources:
+        if source is not sources[0]:
+            lines.append("or else")
+        lines += [f"    {file.urls[0]}\n        to {fetcher.folder / file.name}" for file in source.files]
+    lines.append("What went wrong:")
+    lines += [f"    {name}: {problem}" for name, problem in problems.items()]
+    if fetcher.mirror:
+        lines.append(
+            f"GRAPHICL_MIRROR is {public(fetcher.mirror)}. Unset it to download from the publishers."
+        )
+    if any("wrong checksum" in problem for problem in problems.values()):
+        lines.append("To use a changed file that you trust, pass verify=False. Its counts are still checked.")
+    lines += [
+        f"There is another release, source={source.name!r}. {source.caveat}"
+        for source in dataset.sources
+        if not source.automatic and source not in sources
+    ]
+    return "\n".join(lines)
