@@ -72,7 +72,9 @@ class TextGraph:
         if len(set(self.classes)) < len(self.classes) or "" in self.classes:
             raise DataError(f"Class names must be distinct and not empty, but they are {self.classes}.")
         if unknown := found - set(self.classes):
-            raise DataError(f"The labels {sorted(unknown)[:5]} are not among the classes. Add them to classes=.")
+            raise DataError(
+                f"The labels {sorted(unknown)[:5]} are not among the classes. Add them to classes=."
+            )
         info = info or GraphInfo()
         self.info = replace(info, notes={**dropped, **info.notes})
 
@@ -162,7 +164,9 @@ def _tidy_nodes(nodes: pd.DataFrame) -> pd.DataFrame:
     if "split" in nodes:
         tidy["split"] = nodes["split"].astype("str")
         if unknown := set(tidy["split"].dropna()) - set(PARTS):
-            raise DataError(f"The split column holds {sorted(unknown)[:5]}. Use train, valid, test or nothing.")
+            raise DataError(
+                f"The split column holds {sorted(unknown)[:5]}. Use train, valid, test or nothing."
+            )
     if (repeated := tidy["id"].duplicated()).any():
         raise DataError(f"Node id {tidy['id'][repeated].iloc[0]!r} occurs twice. Give each node its own id.")
     return tidy

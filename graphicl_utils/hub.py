@@ -1,0 +1,29 @@
+"""Loading from Hugging Face without waiting on a bad network."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import TypeVar
+
+from .errors import ModelError
+
+Loaded = TypeVar("Loaded")
+
+
+def load_cached_first(name: str, load: Callable[..., Loaded]) -> Loaded:
+    """Call `load(local_files_only=...)`, using the network only if the model is not on this machine."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    try:
+        return load(local_files_only=True)
+    except Exception:  # The libraries report an absent or half-fetched model in many different ways.
+        pass
+    try:
+        return load(local_files_only=False)
+    except Exception as error:
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
+        raise ModelError(
+            f"Cannot load {name!r}: {cause}\n"
+            "Check the name and the network. A gated model needs `hf auth login`; "
+            "with no network, give the path of a folder that holds the model."
+        ) from error
