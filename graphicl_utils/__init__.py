@@ -1,10 +1,10 @@
 """In-context learning on text-attributed graphs, after the paper GraphICL.
 
-    import graphicl_utils as gi
+import graphicl_utils as gi
 
-    task = gi.NodeClassification(gi.load("cora"))
-    results = gi.sweep(task, gi.connect("local:HuggingFaceTB/SmolLM2-135M-Instruct"), n=20)
-    gi.heat_map(results, baseline=0.85)
+task = gi.NodeClassification(gi.load("cora"))
+results = gi.sweep(task, gi.connect("local:HuggingFaceTB/SmolLM2-135M-Instruct"), n=20)
+gi.heat_map(results, baseline=0.85)
 """
 
 from __future__ import annotations
@@ -29,6 +29,7 @@ _EXPORTS = {
     "sweep": "runs",
     "predict": "runs",
     "estimate": "runs.estimates",
+    "Budget": "runs.budget",
     "Results": "results",
     "load_results": "results",
     "baseline": "baselines",

@@ -1,0 +1,141 @@
+"""The paper's Figure 3: every template's accuracy against a baseline."""
+
+from __future__ import annotations
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.figure import Figure
+
+from ..errors import SettingError
+from ..files import PathLike
+from ..results import Results
+from ..templates import DEMONSTRATIONS, SELECTORS, STRUCTURES, parse_template
+from .canvas import literal, new_figure, save_figure
+
+LABELLED = "labelled"
+"""The column of the primed codes, each in the row of its structure: 1'SXX is at 1S."""
+
+
+def heat_map(results: Results, baseline: float | None = None, *, path: PathLike | None = None) -> Figure:
+    """Draw structure against demonstrations, red above `baseline` and blue below.
+
+    `baseline` is an accuracy from 0 to 1; by default it is that of `XXXX`. `path` also saves the figure.
+    """
+    summary = _one_run(results)
+    level, name = _baseline(summary, baseline)
+    grid = accuracy_grid(summary)
+    figure = new_figure(9.4, 6.6)
+    axes = figure.subplots()
+    reach = max(1.0, float(np.nanmax(np.abs(grid - level))) * 100)
+    sns.heatmap(
+        100 * (grid - level),
+        ax=axes,
+        annot=100 * grid,
+        fmt=".1f",
+        cmap="RdBu_r",
+        vmin=-reach,
+        vmax=reach,
+        linewidths=1,
+        xticklabels=[_column_label(column) for column in grid.columns],
+        yticklabels=[_row_label(row) for row in grid.index],
+        cbar_kws={"label": "Points above or below the baseline"},
+    )
+    if LABELLED in grid:
+        axes.axvline(len(grid.columns) - 1, color="white", linewidth=10)
+    axes.tick_params(length=0, labelrotation=0, labelsize=9)
+    axes.set(xlabel="Demonstrations", ylabel="Structure: the neighbours shown")
+    run = results.runs[summary["run"].iloc[0]]
+    figure.suptitle(literal(_title(run)), fontsize=12, fontweight="bold", wrap=True)
+    axes.set_title(
+        literal(f"{_method(run, summary, results.stopped)}\nBaseline: {level:.2%} ({name})"), fontsize=10
+    )
+    if path is not None:
+        save_figure(figure, path)
+    return figure
+
+
+def cell_of(code: str) -> tuple[str, str]:
+    """Return a template's row and column."""
+    template = parse_template(code)
+    return template.structure.replace("'", ""), LABELLED if template.labelled else template.demonstrations
+
+
+def accuracy_grid(summary: pd.DataFrame) -> pd.DataFrame:
+    """Lay out one run's accuracies. Templates that were not run are missing, and a user's own add lines."""
+    cells = {
+        cell_of(code): value for code, value in zip(summary["template"], summary["accuracy"], strict=True)
+    }
+    rows = list(dict.fromkeys([*STRUCTURES, *(row for row, _ in cells)]))
+    columns = sorted(dict.fromkeys([*DEMONSTRATIONS, *(column for _, column in cells)]), key=LABELLED.__eq__)
+    return pd.DataFrame(
+        [[cells.get((row, column), np.nan) for column in columns] for row in rows], rows, columns
+    )
+
+
+def _one_run(results: Results) -> pd.DataFrame:
+    if not isinstance(results, Results):
+        raise SettingError(f"A heat map takes the results of gi.sweep, not {type(results).__name__}.")
+    summary = results.summary()
+    if (summary["method"] == "llm").any():
+        summary = summary[summary["method"] == "llm"]
+    if summary.empty:
+        raise SettingError(
+            "These results hold no finished item with a known label, so there is nothing to draw."
+        )
+    runs = [results.runs[key] for key in summary["run"].unique()]
+    if len(runs) > 1:
+        differing = [key for key in runs[0] if any(run.get(key) != runs[0][key] for run in runs)]
+        key = next((key for key in differing if key in summary), "run")
+        raise SettingError(
+            f"A heat map shows one run, and these results hold {len(runs)}, which differ in {', '.join(differing)}.\n"
+            f"Choose one, as in results.select({key}={summary[key].tolist()[0]!r})."
+        )
+    return summary
+
+
+def _baseline(summary: pd.DataFrame, baseline: float | None) -> tuple[float, str]:
+    if baseline is None:
+        plain = summary.loc[summary["template"] == "XXXX", "accuracy"]
+        if len(plain):
+            return float(plain.iloc[0]), "XXXX, the anchor's text alone"
+        return float(summary["accuracy"].mean()), "the mean of these templates"
+    if not isinstance(baseline, Real) or not 0 <= float(baseline) <= 1:
+        raise SettingError(f"The baseline is an accuracy from 0 to 1, such as 0.9018, not {baseline!r}.")
+    return float(baseline), "given"
+
+
+def _title(run: dict[str, Any]) -> str:
+    task = "node classification" if run["kind"] == "node" else "link prediction"
+    return f"{run['dataset']}, {task}: accuracy (%) of {run['model'] or run['method']}"
+
+
+def _method(run: dict[str, Any], summary: pd.DataFrame, stopped: str | None) -> str:
+    fewest, most = summary["n"].min(), summary["n"].max()
+    count = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
+    words = [f"n = {count} {run['on']} {'nodes' if run['kind'] == 'node' else 'pairs'}"]
+    words += [f"answer={run['answer']}"] if run["answer"] else []
+    words += ["chain of thought"] if run["cot"] else []
+    words += [run["ablation"]] if run.get("ablation") else []
+    words += [
+        " and ".join(summary["origin"].unique())
+        + " run"
+        + (f", stopped early ({stopped})" if stopped else "")
+    ]
+    if unread := summary[["unparsed", "cut_off", "refused", "failed"]].to_numpy().sum():
+        words.append(f"{unread / summary['n'].sum():.1%} with no usable answer")
+    return ", ".join(words)
+
+
+def _row_label(row: str) -> str:
+    return "XX\nnone" if row == "XX" else f"{row}\n{row[0]}-hop, {SELECTORS.get(row[1], 'own')}"
+
+
+def _column_label(column: str) -> str:
+    if column == LABELLED:
+        return "′XX\nlabelled\nneighbours"
+    scope = "global" if column[0] == "G" else "per class"
+    return "XX\nnone" if column == "XX" else f"{column}\n{scope}\n{SELECTORS.get(column[1], 'own')}"

@@ -1,0 +1,113 @@
+"""What a sweep will ask, worked out one item at a time so that no run holds all its prompts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from ..errors import PromptTooLongError, SettingError, check_choice, check_count
+from ..hashing import digest
+from ..llm.base import LLM, Request
+from ..prompts import Prompt
+from ..prompts.render import cot_form
+from ..results.schema import describe_run
+from ..selection import Item
+from ..tasks import Task
+
+
+class Step(NamedTuple):
+    """One item under one template. If its prompt cannot fit, it has only an `error`."""
+
+    item: Item
+    template: str
+    prompt: Prompt | None = None
+    request: Request | None = None
+    key: str = ""
+    error: str = ""
+
+
+class Plan:
+    """A sweep's checked arguments. Iterating gives, for each item, its steps."""
+
+    def __init__(
+        self,
+        task: Task,
+        llm: LLM,
+        templates: str | Iterable[str] | None = None,
+        n: int | None = None,
+        *,
+        cot: bool | str = False,
+        answer: str | None = None,
+        on: str = "test",
+        max_tokens: int | None = None,
+        items: Iterable[Item] | None = None,
+    ) -> None:
+        if not isinstance(task, Task):
+            raise SettingError(
+                f"Expected a task, such as gi.NodeClassification(graph), not {type(task).__name__}."
+            )
+        if not isinstance(llm, LLM):
+            raise SettingError(f"Expected a model from gi.connect(...), not {llm!r}.")
+        self.task, self.llm, self.cot, self.on = task, llm, cot_form(cot), on
+        codes = (
+            task.templates if templates is None else [templates] if isinstance(templates, str) else templates
+        )
+        self.templates = list(dict.fromkeys(task.template(code) for code in codes))
+        self.items = task.sample(n, on) if items is None else _own_items(task, items, n, on)
+        if not (self.templates and self.items):
+            raise SettingError("There is nothing to run. Give at least one template and one item.")
+        self.answer = task.default_answer(llm, cot) if answer is None else answer
+        check_choice(f"The answer mode of {llm.spec}", self.answer, llm.answers)
+        if self.cot and self.answer != "generate":
+            raise SettingError(
+                f'A chain of thought has to be written out: use answer="generate", not {answer!r}.'
+            )
+        self.reserve = task.reply_tokens(llm, self.answer, cot)
+        if max_tokens is not None and self.answer != "score":
+            self.reserve = check_count("max_tokens", max_tokens)
+        self.max_tokens = 0 if self.answer == "score" else self.reserve
+        self.identity = llm.identity()
+        self.model_key = digest(self.identity)
+
+    def __len__(self) -> int:
+        return len(self.items) * len(self.templates)
+
+    def __iter__(self) -> Iterator[list[Step]]:
+        choices = () if self.answer == "generate" else tuple(self.task.choices)
+        prefix = self.task.wording["answer_prefix"] if self.answer == "score" else ""
+        for group, item in enumerate(self.items):
+            steps = []
+            for template in self.templates:
+                try:
+                    prompt = self.task.prompt(item, template, self.cot, self.llm, self.reserve)
+                except PromptTooLongError as error:
+                    steps.append(Step(item, template.code, error=str(error)))
+                    continue
+                request = Request(prompt.messages, self.answer, choices, prefix, self.max_tokens, group)
+                steps.append(Step(item, template.code, prompt, request, request.key(self.model_key)))
+            if group == 0 and all(step.error for step in steps):
+                raise PromptTooLongError(steps[0].error)
+            yield steps
+
+    def describe(self) -> dict[str, Any]:
+        """Return the run's record, as `Results.runs` holds it."""
+        return describe_run(
+            self.task.describe(),
+            method="llm",
+            model=self.llm.name,
+            identity=self.identity,
+            context=self.llm.context,
+            cot=bool(self.cot),
+            cot_form=self.cot,
+            answer=self.answer,
+            max_tokens=self.max_tokens,
+            on=self.on,
+        )
+
+
+def _own_items(task: Task, items: Iterable[Item], n: int | None, on: str) -> list[Item]:
+    check_choice("on", on, ["train", "valid", "test"])
+    chosen = list(dict.fromkeys(task.check_item(item) for item in items))
+    if strays := set(chosen) - set(getattr(task, on)):
+        raise SettingError(f"Item {min(strays)} is not a {on} item. Name its part of the split with on=.")
+    return chosen[: None if n is None else check_count("n", n)]
