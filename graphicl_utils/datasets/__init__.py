@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import shutil
-import warnings
 from pathlib import Path
 
-from ..errors import DataError, GraphICLWarning, SettingError, check_choice
+from ..errors import DataError, SettingError, check_choice
 from ..files import PathLike, atomic
 from ..graph import TextGraph
+from ..reading.raw import warn
 from . import prepared
 from .amazon import AMAZON
 from .arxiv import ARXIV, ARXIV_2023
@@ -50,12 +50,12 @@ def load(name: str, *, source: str | None = None, verify: bool = True) -> TextGr
         _keep(dataset, chosen, graph)
     if chosen.caveat:
         message = f"{dataset.name} comes from the {chosen.name} release. {chosen.caveat}"
-        warnings.warn(message, GraphICLWarning, stacklevel=2)
+        warn(message)
     return graph
 
 
 def available(name: str) -> bool:
-    """Say whether a dataset needs no download: it is built in, prepared, or its files are on this computer."""
+    """Say whether a dataset needs no download: it is built in, prepared, or its files are at hand."""
     dataset = _find(name)
     copies = Fetcher(dataset).copies
     return any(
@@ -106,6 +106,4 @@ def _keep(dataset: Dataset, source: Source, graph: TextGraph) -> None:
         if dataset.keep:
             prepared.save(graph, prepared.location(dataset, source))
     except DataError as error:
-        warnings.warn(
-            f"{dataset.name} will be prepared again next time. {error}", GraphICLWarning, stacklevel=3
-        )
+        warn(f"{dataset.name} will be prepared again next time. {error}")

@@ -167,7 +167,8 @@ ARXIV_2023 = Dataset(
         noun="paper",
         relation="citation",
         description=DESCRIPTION,
-        citation="Huang et al., Can LLMs Effectively Leverage Graph Structural Information, arXiv:2309.16595.",
+        citation="Huang et al., Can LLMs Effectively Leverage Graph Structural Information, "
+        "arXiv:2309.16595.",
         terms="No licence is stated for the data.",
         notes={"class_names": LONG_NAMES_2023},
     ),

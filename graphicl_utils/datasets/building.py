@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..errors import DataError, GraphICLWarning
+from ..errors import DataError
 from ..graph import TextGraph
+from ..reading.raw import warn
 from .download import Fetcher, UnusableError, public
 from .spec import Dataset, Source
 
@@ -61,7 +61,7 @@ def _check_counts(dataset: Dataset, graph: TextGraph, edges_certain: bool) -> No
     }
     if list(wrong) == ["edges"] and not edges_certain:
         message = f"{dataset.name}, {wrong['edges']}. The published count may include self-loops."
-        warnings.warn(message, GraphICLWarning, stacklevel=5)
+        warn(message)
     elif wrong:
         raise DataError(f"The counts are wrong ({'; '.join(wrong.values())})")
 

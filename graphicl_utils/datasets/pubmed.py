@@ -63,7 +63,8 @@ PUBMED = Dataset(
         noun="paper",
         relation="citation",
         description="Every paper is a study of diabetes.",
-        citation=f"Sen et al., Collective Classification in Network Data, AI Magazine 29(3), 2008; text from {TAPE}.",
+        citation="Sen et al., Collective Classification in Network Data, AI Magazine 29(3), 2008; "
+        f"text from {TAPE}.",
         terms="No licence is stated for the data.",
     ),
     (

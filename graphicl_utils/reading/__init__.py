@@ -17,8 +17,9 @@ from .formats import sheet_names
 from .inputs import as_path, as_table, from_networkx, is_networkx
 from .labels import Classes, read_labels, read_split
 from .nodes import index_column, read_ids, read_texts
+from .raw import warn
 from .releases import read_release
-from .table import Table
+from .table import Table, first
 
 __all__ = ["read_graph"]
 
@@ -117,7 +118,13 @@ def read_graph(
                 "Pass id= to name the column, or id=False if they count from 0."
             )
     info = GraphInfo(name or "graph", noun, nouns, relation, description, notes=notes)
-    return TextGraph(frame, pairs, class_names, info)
+    graph = TextGraph(frame, pairs, class_names, info)
+    bare = (frame["title"] == "") & (frame["body"] == "") & frame["label"].isna() & (graph.degrees() == 0)
+    if bare.any():
+        warn(
+            f"{table.place(first(bare))} is a node with no text, label or edge. If it is a remark, delete it."
+        )
+    return graph
 
 
 def _join(ends: list[Ends], table: Table, ids: pd.Series, dangling: str) -> tuple[np.ndarray, int]:

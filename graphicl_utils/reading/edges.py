@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import json
 import re
-import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -14,10 +13,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..errors import DataError, GraphICLWarning
+from ..errors import DataError
 from ..graph import NodeIds
 from . import columns
-from .raw import check_limit
+from .raw import check_limit, warn
 from .table import SPACES, WHOLE, Table, as_text, first
 
 QUOTED = re.compile(r"'(?:[^'\\]|\\.)*'" r'|"(?:[^"\\]|\\.)*"')
@@ -61,11 +60,9 @@ def from_edge_table(table: Table, ids: pd.Series, source: columns.Choice, target
             names = table.header or table.cells.iloc[0].tolist()
             raise DataError(f"{table.name}: pass source= and target= to name two of the columns {names}.")
         if start:
-            warnings.warn(
+            warn(
                 f"{table.place(0)} names no node, so it was read as the header. "
-                "Pass source= and target= to confirm that.",
-                GraphICLWarning,
-                stacklevel=4,
+                "Pass source= and target= to confirm that."
             )
         pair, rows = [0, 1], rows[start:]
     sources, targets = (table.column(at).iloc[rows] for at in pair if at is not None)

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import re
-import warnings
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pandas as pd
 
-from ..errors import DataError, GraphICLWarning, SettingError
-from .raw import LIMITS
+from ..errors import DataError, SettingError
+from .raw import LIMITS, warn
 from .table import WHOLE, Table, as_text, first
 
 Classes = Iterable[Any] | Mapping[Any, str]
@@ -42,7 +42,8 @@ def spelling(value: object) -> str:
 
 
 def key(value: object) -> str:
-    return spelling(value).casefold()
+    """Return what all spellings of one label have in common."""
+    return unicodedata.normalize("NFKC", spelling(value)).casefold().rstrip(".")
 
 
 def read_labels(
@@ -84,10 +85,10 @@ def _found(table: Table, counts: Counter[str]) -> dict[str, str]:
         names.setdefault(key(name), name)
     if odd := [name for folded, name in names.items() if folded in PLACEHOLDERS]:
         message = f"{odd[0]!r} was read as a class. If it means no label, pass missing={odd[0]!r}."
-        warnings.warn(f"{table.name}: {message}", GraphICLWarning, stacklevel=4)
+        warn(f"{table.name}: {message}")
     if all(name.isdecimal() for name in names):
         message = "the classes are numbers, which tell a model nothing. Pass classes={0: 'A name', ...}."
-        warnings.warn(f"{table.name}: {message}", GraphICLWarning, stacklevel=4)
+        warn(f"{table.name}: {message}")
         return dict(sorted(names.items(), key=lambda item: int(item[0])))
     return dict(sorted(names.items()))
 

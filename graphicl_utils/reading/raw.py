@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import gzip
 import re
+import sys
+import traceback
 import unicodedata
 import warnings
 import zlib
+from itertools import takewhile
 from pathlib import Path
 
 from ..errors import DataError, GraphICLWarning, SettingError
@@ -73,27 +76,34 @@ def decode(content: bytes, name: str, encoding: str | None) -> str:
 
     try:
         if encoding:
-            text = content.decode(encoding)
+            text, legacy = content.decode(encoding), None
         else:
             guess = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
-            text, encoding = guess.unicode_markup or "", guess.original_encoding
-            if "\0" not in text and not str(encoding).startswith("utf"):
-                message = (
-                    f"{name} is not UTF-8, and was read as {encoding}. If letters look wrong, pass encoding=."
-                )
-                warnings.warn(message, GraphICLWarning, stacklevel=2)
+            text = guess.unicode_markup or ""
+            legacy = None if str(guess.original_encoding).startswith("utf") else guess.original_encoding
     except LookupError as error:
         raise SettingError(f"encoding={encoding!r} is unknown. Use a name such as 'cp1251'.") from error
     except UnicodeError as error:
         raise DataError(f"{name} is not in {encoding} ({error}). Pass another encoding=.") from error
-    if "\0" in text:
+    if text.count("\0") > (0 if legacy else len(text) // 10):
         raise DataError(
             f"{name} is not a table that can be read. Save it as CSV, .xlsx, Parquet or JSON Lines; "
             "for UTF-16 with no byte-order mark, pass encoding='utf-16-le'."
         )
+    if legacy:
+        warn(f"{name} is not UTF-8, and was read as {legacy}. If letters look wrong, pass encoding=.")
     return tidy_text(text.removeprefix("\ufeff"))
 
 
 def tidy_text(text: str) -> str:
     """Give equal text one spelling, whichever system saved it."""
-    return unicodedata.normalize("NFC", re.sub(r"\r+\n?", "\n", text) if "\r" in text else text)
+    text = re.sub(r"\r+\n?", "\n", text) if "\r" in text else text
+    return unicodedata.normalize("NFC", text.replace("\u00a0", " ").replace("\0", ""))
+
+
+def warn(message: str) -> None:
+    """Tell the user how something doubtful was read, pointing at their own call."""
+    package = str(Path(__file__).parent.parent)
+    callers = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))
+    depth = len(list(takewhile(lambda file: file.startswith(package), callers)))
+    warnings.warn(message, GraphICLWarning, stacklevel=depth + 1)

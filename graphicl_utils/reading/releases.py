@@ -1,4 +1,4 @@
-"""Graphs published as a pickled PyTorch Geometric `Data`: LLaGA, Graph-COM, Graph-LLM, LLMNodeBed, GLBench."""
+"""Graphs published as a pickled PyG `Data`: LLaGA, Graph-COM, Graph-LLM, LLMNodeBed, GLBench."""
 
 from __future__ import annotations
 

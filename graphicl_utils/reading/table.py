@@ -97,8 +97,8 @@ def from_frame(frame: pd.DataFrame, name: str, wanted: Wanted, unit: str = "row"
 
 
 def filled(rows: Iterable[Row]) -> Iterator[Row]:
-    """Leave out blank rows."""
-    return (row for row in rows if "".join(row[1]).strip(SPACES))
+    """Leave out blank rows, and the fence that a table pasted from Markdown ends with."""
+    return (row for row in rows if "".join(row[1]).strip(SPACES) not in ("", "```"))
 
 
 def width(cells: Sequence[str]) -> int:
