@@ -34,18 +34,23 @@ _EXPORTS = {
     "load_results": "results",
     "baseline": "baselines",
     "search": "racing",
+    "reproduce": "reproducing",
+    "read_predictions": "results.foreign",
     "heat_map": "figures",
     "explore": "widgets",
     "browse": "widgets",
 }
-__all__ = list(_EXPORTS)
+_MODULES = ("analyses", "published", "recorded", "stats")
+__all__ = [*_EXPORTS, *_MODULES]
 
 
 def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return importlib.import_module(f".{name}", __name__)
     if name not in _EXPORTS:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f".{_EXPORTS[name]}", __name__), name)
 
 
 def __dir__() -> list[str]:
-    return sorted([*globals(), *_EXPORTS])
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,109 @@
+"""Run templates on a dataset, print the best, and save the results and a heat map.
+
+With no arguments: all 55 templates on the built-in graph with a small local model, which takes about five
+minutes on two cores. Replies are stored, so running it again, or with a larger --n, computes only what is new.
+"""
+
+from __future__ import annotations
+
+import argparse
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import graphicl_utils as gi
+
+from ..errors import SettingError
+from ..files import home
+from . import INTERRUPTED, options
+
+if TYPE_CHECKING:
+    from ..results import Results
+    from ..runs.budget import Budget
+    from ..tasks import Task
+
+DEFAULT_N = 30
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_task_options(parser)
+    options.add_model_options(parser)
+    options.add_sweep_options(parser, n=DEFAULT_N)
+    group = parser.add_argument_group("output")
+    group.add_argument(
+        "--out", type=Path, metavar="FOLDER", help="default: a folder under GRAPHICL_HOME/runs"
+    )
+    group.add_argument(
+        "--baseline",
+        default="logistic-neighbors",
+        help="the heat map's: a method of gi.baseline, or an accuracy from 0 to 1 (default: %(default)s)",
+    )
+    group = parser.add_argument_group("budget")
+    group.add_argument("--max-cost", type=float, help="stop before spending more than this")
+    group.add_argument("--input-price", type=float, help="per million prompt tokens")
+    group.add_argument("--output-price", type=float, help="per million generated tokens")
+
+
+def run(args: argparse.Namespace) -> int | None:
+    budget, task = _budget(args), options.make_task(args)
+    print(repr(task)[1:-1], flush=True)
+    # Before the model, so that a mistaken --baseline shows at once and not after hours.
+    baseline = _baseline(task, args)
+    results = gi.sweep(task, options.make_llm(args), budget=budget, **options.sweep_arguments(args))
+    if len(results):
+        _print_best(task, results)
+        _save(results, baseline, args.out)
+    if results.stopped:
+        return INTERRUPTED if results.stopped == "interrupted" else 1
+    return 1 if (results.predictions["status"] == "failed").any() else None
+
+
+def _budget(args: argparse.Namespace) -> Budget | None:
+    if args.max_cost is None:
+        return None
+    return gi.Budget(cost=args.max_cost, input_price=args.input_price, output_price=args.output_price)
+
+
+def _baseline(task: Task, args: argparse.Namespace) -> Results | float | None:
+    try:
+        accuracy = float(args.baseline)
+    except ValueError:
+        return gi.baseline(task, args.baseline, n=args.n, on=args.on) if task.train else None
+    if not 0 <= accuracy <= 1:
+        raise SettingError(f"--baseline is an accuracy from 0 to 1, such as 0.9018, not {args.baseline}.")
+    return accuracy
+
+
+def _print_best(task: Task, results: Results) -> None:
+    best = results.best(5)
+    first = best.iloc[0]
+    print(
+        f"\nThe best templates for {first['model']} on {first['n']} {first['on']} items (answer={first['answer']}):"
+    )
+    print("  template  accuracy    95% interval  vote of the labels shown")
+    for row in best.itertuples():
+        template, vote = task.template(row.template), "-"
+        if template.labelled or template.scope:
+            votes = gi.baseline(task, "vote", template=row.template, items=results.items, on=row.on)
+            vote = f"{votes.predictions['correct'].mean():.1%}"
+        print(f"  {row.template:8}  {row.accuracy:8.1%}  {row.low:6.1%} - {row.high:6.1%}  {vote:>6}")
+    counts = results.predictions["status"].value_counts().drop("ok", errors="ignore")
+    if len(counts):
+        print(
+            "Counted as wrong: " + ", ".join(f"{count:,} {status}" for status, count in counts.items()) + "."
+        )
+
+
+def _save(results: Results, baseline: Results | float | None, folder: Path | None) -> None:
+    from ..figures import save_figure
+    from ..hashing import digest
+
+    (run,) = results.runs.values()
+    if folder is None:
+        codes = sorted(results.predictions["template"].unique())
+        name = f"{run['dataset']}-{run['kind']}-{run['id'][:6]}{digest(codes)[:4]}-n{len(results.items)}"
+        folder = home() / "runs" / re.sub(r"[^\w.-]+", "_", name)
+    print(f"\nResults:  {results.save(folder / 'results.parquet')}")
+    figure = gi.heat_map(results, baseline)
+    paths = [save_figure(figure, folder / f"heat-map.{ending}") for ending in ("png", "svg", "pdf")]
+    print(f"Heat map: {paths[0]} (also .svg and .pdf)")
