@@ -1,0 +1,79 @@
+"""Logistic regression on plain and on neighbour-averaged features. It needs no PyTorch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse
+
+from ..embeddings import Matrix
+from ..graph import NodeIds, pair_keys
+from ..hashing import shuffled
+from .controls import majority
+from .features import row_sums, scale_rows, smoothing, unit_rows
+from .problem import Examples, Fit, Problem
+
+STRENGTHS = (1.0, 10.0, 100.0)
+"""The values of scikit-learn's C that are tried on the validation items."""
+MOST_PAIRS = 100_000
+"""A large graph has millions of training pairs, whose features would not fit in memory."""
+
+
+def logistic(problem: Problem) -> Fit:
+    features = problem.features
+    if problem.links:
+        return _regress(problem, lambda pairs: _products(features[pairs[:, 0]], features[pairs[:, 1]]))
+    return _regress(problem, lambda nodes: features[nodes])
+
+
+def logistic_neighbors(problem: Problem) -> Fit:
+    graph, features = problem.graph, problem.features
+    if not problem.links:
+        average = smoothing(graph)
+        once = average @ features
+        return _regress(problem, lambda nodes: unit_rows(average[nodes] @ once))
+    sums, edges = graph.adjacency() @ features + features, pair_keys(graph.edges, len(graph))
+
+    def describe(pairs: NodeIds) -> Matrix:
+        # A training edge is in the graph and a test edge is not, so each end must forget the other.
+        joined = np.isin(pair_keys(pairs, len(graph)), edges)
+        return _products(
+            *(
+                unit_rows(sums[end] - scale_rows(features[other], joined))
+                for end, other in (pairs.T, pairs.T[::-1])
+            )
+        )
+
+    return _regress(problem, describe)
+
+
+def _products(first: Matrix, second: Matrix) -> Matrix:
+    """Describe pairs, the same either way round: their ends' products, and the cosine that these sum to."""
+    products = first * second
+    columns = [products, row_sums(products)[:, None]]
+    return sparse.hstack(columns, format="csr") if sparse.issparse(products) else np.hstack(columns)
+
+
+def _regress(problem: Problem, describe: Callable[[NodeIds], Matrix]) -> Fit:
+    from sklearn.linear_model import LogisticRegression
+
+    train, valid = problem.train, problem.valid
+    if problem.links:
+        train, valid = _at_most(train), _at_most(valid)
+    if len(np.unique(train.labels)) < 2:
+        return majority(problem)
+    rows = describe(train.items)
+    strengths = STRENGTHS if len(valid.items) else STRENGTHS[1:2]
+    models = [LogisticRegression(C=c, max_iter=1000).fit(rows, train.labels) for c in strengths]
+    best, chosen = models[0], {}
+    if len(valid.items):
+        held_out = describe(valid.items)
+        accuracies = [float(model.score(held_out, valid.labels)) for model in models]
+        best, chosen = models[int(np.argmax(accuracies))], {"valid_accuracy": max(accuracies)}
+    return Fit(best.predict(describe(problem.asked)), {"C": best.C, **chosen})
+
+
+def _at_most(examples: Examples) -> Examples:
+    kept = np.sort(shuffled(len(examples.items), "logistic")[:MOST_PAIRS])
+    return Examples(examples.items[kept], examples.labels[kept])

@@ -1,0 +1,66 @@
+"""All that a baseline may know. It holds no test label and no held-out edge, so none can leak."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..embeddings import Matrix
+from ..graph import NodeIds, TextGraph
+from ..tasks import LinkPrediction, Task
+
+
+class Examples(NamedTuple):
+    """Nodes, or pairs of shape (n, 2), and each one's position in the task's classes."""
+
+    items: NodeIds
+    labels: NodeIds
+
+
+class Fit(NamedTuple):
+    """A method's predictions, as positions in the task's classes, and what it chose while fitting."""
+
+    predicted: NodeIds
+    chosen: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The visible graph, the labelled examples, and the items to predict."""
+
+    graph: TextGraph
+    links: bool
+    classes: int
+    train: Examples
+    valid: Examples
+    asked: NodeIds
+    features: Matrix = None
+    seed: int = 0
+
+    @classmethod
+    def of(cls, task: Task, asked: list[Any], features: Matrix = None) -> Problem:
+        known = _examples(task, "train"), _examples(task, "valid")
+        return cls(task.visible, task.kind == "link", len(task.classes), *known, np.array(asked), features)
+
+    @property
+    def majority(self) -> int:
+        """The commonest training class; the first of them in a tie."""
+        return int(np.bincount(self.train.labels, minlength=self.classes).argmax())
+
+
+def _examples(task: Any, part: str) -> Examples:
+    if isinstance(task, LinkPrediction):
+        return Examples(task.split[part].ends, task.split[part].linked.astype(np.int64))
+    return Examples(task.split[part], task.graph.label_codes()[task.split[part]])
+
+
+def best_threshold(scores: NDArray[Any], labels: NodeIds) -> float:
+    """Return the cut for which `scores > cut` is right most often, halfway between two scores."""
+    values, places = np.unique(scores.astype(np.float64), return_inverse=True)
+    # Raising the cut past a value gains its non-links and loses its links.
+    gains = np.concatenate([[0], np.bincount(places, weights=1 - 2 * labels).cumsum()])
+    cuts = np.concatenate([[values[0] - 1], (values[:-1] + values[1:]) / 2, [values[-1] + 1]])
+    return float(cuts[gains.argmax()])

@@ -1,0 +1,61 @@
+"""The vote of the labels that a prompt shows: what a model gets by copying and not reading."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from ..errors import PromptTooLongError, SettingError
+from ..llm.base import LLM
+from ..results import Results
+from ..results.schema import describe_run, make_table
+from ..selection import Item
+from ..tasks import Task
+from ..templates import Template
+from .problem import Problem
+
+
+def vote(
+    task: Task, codes: str | Iterable[str] | None, items: list[Item], llm: LLM | None, on: str
+) -> Results:
+    """Return one run with a row for each item and template."""
+    if llm is not None and not isinstance(llm, LLM):
+        raise SettingError(f"llm= takes a model from gi.connect(...), not {llm!r}.")
+    listed = [codes] if isinstance(codes, str | Template) else codes
+    templates = list(dict.fromkeys(task.template(code) for code in (() if listed is None else listed)))
+    if not templates:
+        raise SettingError('A vote counts the labels that a template shows. Name it, as in template="XXGS".')
+    fallback = task.classes[Problem.of(task, items).majority]
+    rows = []
+    for item in items:  # The task keeps one item's rankings, so templates go in the inner loop.
+        truth = task.truth(item)
+        for template in templates:
+            try:
+                labels = _labels_shown(task, item, template, llm)
+            except PromptTooLongError as error:
+                rows.append((template.code, truth, None, "failed", 0, False, str(error)))
+                continue
+            predicted = _winner(labels, template, fallback)
+            rows.append((template.code, truth, predicted, "ok", len(labels), not labels, ""))
+    names = ("template", "truth", "predicted", "status", "demonstrations", "missing", "error")
+    columns = dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
+    fitted = {} if llm is None else {"fitted_to": llm.name, "context": llm.context}
+    run = describe_run(task.describe(), method="vote", on=on, **fitted)
+    return Results(make_table(run, [item for item in items for _ in templates], columns), {run["id"]: run})
+
+
+def _labels_shown(task: Task, item: Item, template: Template, llm: LLM | None) -> list[Any]:
+    if llm is not None:
+        return task.prompt(item, template, llm=llm).labels
+    picks = task.select(item, template).demonstrations
+    return [task.classes[pick.label] for pick in picks if pick.label is not None]
+
+
+def _winner(labels: list[Any], template: Template, fallback: Any) -> Any:
+    """Return the commonest label, and in a tie the one shown first."""
+    counts = Counter(labels)
+    # Class-aware demonstrations come one to a class and in class order, so their order says nothing.
+    if not labels or (template.scope == "C" and counts[fallback] == max(counts.values())):
+        return fallback
+    return counts.most_common(1)[0][0]
