@@ -32,7 +32,7 @@ def logistic_neighbors(problem: Problem) -> Fit:
     if not problem.links:
         average = smoothing(graph)
         once = average @ features
-        return _regress(problem, lambda nodes: unit_rows(average[nodes] @ once))
+        return _regress(problem, lambda nodes: _compact(unit_rows(average[nodes] @ once)))
     sums, edges = graph.adjacency() @ features + features, pair_keys(graph.edges, len(graph))
 
     def describe(pairs: NodeIds) -> Matrix:
@@ -46,6 +46,11 @@ def logistic_neighbors(problem: Problem) -> Fit:
         )
 
     return _regress(problem, describe)
+
+
+def _compact(rows: Matrix) -> Matrix:
+    """Averaging fills sparse rows in, and past a point a dense array is the faster."""
+    return rows.toarray() if sparse.issparse(rows) and rows.nnz > 0.15 * np.prod(rows.shape) else rows
 
 
 def _products(first: Matrix, second: Matrix) -> Matrix:

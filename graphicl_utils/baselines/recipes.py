@@ -9,6 +9,9 @@ from typing import Any
 
 from ..errors import SettingError, check_choice, check_count
 
+GROUPS, HEADS = 2, 4
+"""RevGAT splits its channels into groups that update each other, each with several attention heads."""
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -40,4 +43,7 @@ def make_recipe(method: str, links: bool, settings: Mapping[str, Any]) -> Recipe
     """Lay the user's settings over the method's defaults."""
     for name in settings:
         check_choice(f"A setting of {method}", name, [field.name for field in fields(Recipe)])
-    return replace(RECIPES[method], **{**(FOR_LINKS if links else {}), **settings})
+    recipe = replace(RECIPES[method], **{**(FOR_LINKS if links else {}), **settings})
+    if method == "revgat" and recipe.hidden % (GROUPS * HEADS):
+        raise SettingError(f"revgat needs hidden= to be a multiple of {GROUPS * HEADS}, not {recipe.hidden}.")
+    return recipe
