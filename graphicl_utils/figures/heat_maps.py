@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from numbers import Real
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -13,26 +13,41 @@ from matplotlib.figure import Figure
 from ..errors import SettingError
 from ..files import PathLike
 from ..results import Results
+from ..stats.arms import arms_of
+from ..stats.baselines import Baseline
 from ..templates import DEMONSTRATIONS, SELECTORS, STRUCTURES, parse_template
 from .canvas import literal, new_figure, save_figure
+from .heat_marks import frame_published, judge_cells, star_cells
 
 LABELLED = "labelled"
 """The column of the primed codes, each in the row of its structure: 1'SXX is at 1S."""
 
 
-def heat_map(results: Results, baseline: float | None = None, *, path: PathLike | None = None) -> Figure:
-    """Draw structure against demonstrations, red above `baseline` and blue below.
+def heat_map(
+    results: Results,
+    baseline: Baseline | None = None,
+    *,
+    published: bool = False,
+    alpha: float = 0.05,
+    correction: str | None = "holm",
+    path: PathLike | None = None,
+) -> Figure:
+    """Draw structure against demonstrations, red above `baseline` and blue below, and star significant cells.
 
-    `baseline` is an accuracy from 0 to 1; by default it is that of `XXXX`. `path` also saves the figure.
+    `baseline` is the results of `gi.baseline`, a `gi.published.value`, a template's code (by default `XXXX`)
+    or an accuracy from 0 to 1. `published` frames the cells that the paper gives. `path` also saves the figure.
     """
     summary = _one_run(results)
-    level, name = _baseline(summary, baseline)
+    run = results.runs[summary["run"].iloc[0]]
+    verdict = judge_cells(arms_of(results.select(run=run["id"])), baseline, alpha, correction)
     grid = accuracy_grid(summary)
-    figure = new_figure(9.4, 6.6)
+    gaps = summary.assign(accuracy=summary["template"].map(verdict.gaps).fillna(0.0))
+    points = 100 * accuracy_grid(gaps)
+    figure = new_figure(9.4, 7.6 if published else 6.9)
     axes = figure.subplots()
-    reach = max(1.0, float(np.nanmax(np.abs(grid - level))) * 100)
+    reach = max(1.0, float(np.nanmax(np.abs(points))))
     sns.heatmap(
-        100 * (grid - level),
+        points,
         ax=axes,
         annot=100 * grid,
         fmt=".1f",
@@ -48,11 +63,19 @@ def heat_map(results: Results, baseline: float | None = None, *, path: PathLike 
         axes.axvline(len(grid.columns) - 1, color="white", linewidth=10)
     axes.tick_params(length=0, labelrotation=0, labelsize=9)
     axes.set(xlabel="Demonstrations", ylabel="Structure: the neighbours shown")
-    run = results.runs[summary["run"].iloc[0]]
     figure.suptitle(literal(_title(run)), fontsize=12, fontweight="bold", wrap=True)
-    axes.set_title(
-        literal(f"{_method(run, summary, results.stopped)}\nBaseline: {level:.2%} ({name})"), fontsize=10
+    caption = f"{_method(run, summary, results.stopped)}\n{fill('Baseline: ' + verdict.baseline, 105)}"
+    axes.set_title(literal(caption), fontsize=10)
+
+    def corner(code: str) -> tuple[int, int]:
+        row, column = cell_of(code)
+        return grid.columns.get_loc(column), grid.index.get_loc(row)
+
+    legend = star_cells(axes, verdict, corner) + (
+        frame_published(axes, run, summary, corner) if published else []
     )
+    if legend:
+        figure.legend(handles=legend, loc="outside lower left", frameon=False, fontsize=9)
     if path is not None:
         save_figure(figure, path)
     return figure
@@ -95,17 +118,6 @@ def _one_run(results: Results) -> pd.DataFrame:
             f"Choose one, as in results.select({key}={summary[key].tolist()[0]!r})."
         )
     return summary
-
-
-def _baseline(summary: pd.DataFrame, baseline: float | None) -> tuple[float, str]:
-    if baseline is None:
-        plain = summary.loc[summary["template"] == "XXXX", "accuracy"]
-        if len(plain):
-            return float(plain.iloc[0]), "XXXX, the anchor's text alone"
-        return float(summary["accuracy"].mean()), "the mean of these templates"
-    if not isinstance(baseline, Real) or not 0 <= float(baseline) <= 1:
-        raise SettingError(f"The baseline is an accuracy from 0 to 1, such as 0.9018, not {baseline!r}.")
-    return float(baseline), "given"
 
 
 def _title(run: dict[str, Any]) -> str:

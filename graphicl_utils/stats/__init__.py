@@ -1,0 +1,16 @@
+"""Statistics on results. Each function returns a DataFrame; `gi.analyses` adds figures."""
+
+from .breakdowns import by_agreement, by_degree, confusion
+from .comparing import compare, pairwise, tied_with_best
+from .scoring import scores, seed_spread
+
+__all__ = [
+    "by_agreement",
+    "by_degree",
+    "compare",
+    "confusion",
+    "pairwise",
+    "scores",
+    "seed_spread",
+    "tied_with_best",
+]
