@@ -1,7 +1,7 @@
 """Time the building of all 55 templates on a generated graph the size of Amazon-Sports.
 
-    python benchmarks/scale.py                                 # against a plain NetworkX and cosine loop
-    python benchmarks/scale.py --scales 1 10 --plain-nodes 0   # growth at ten times the size
+    python benchmarks/scale.py                                                # against a plain loop
+    python benchmarks/scale.py --scales 1 10 --kit-nodes 50 --plain-nodes 0   # at ten times the size
 
 Each measurement runs in a fresh process, so its peak memory is its own, graph and embeddings included.
 """
@@ -150,9 +150,8 @@ def main() -> None:
     print(pd.DataFrame(rows).round(2).to_string(index=False))
     for row in rows[1:]:
         seconds, memory = (row[column] / rows[0][column] for column in ("total s", "peak GB"))
-        print(
-            f"{row['method']}, {row['nodes']:,} nodes: {seconds:.1f} times the first row's time, {memory:.1f} times its memory"
-        )
+        run = f"{row['method']} on {row['nodes']:,} nodes"
+        print(f"{run}: {seconds:.1f} times the first row's time, {memory:.1f} times its memory")
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from .edges import Ends, from_edge_table, from_lists, resolve
 from .formats import sheet_names
 from .inputs import as_path, as_table, from_networkx, is_networkx
 from .labels import Classes, read_labels, read_split
-from .nodes import index_column, read_ids, read_texts
+from .nodes import check_row_numbers, index_column, read_ids, read_texts
 from .raw import warn
 from .releases import read_release
 from .table import Table, first
@@ -112,11 +112,8 @@ def read_graph(
             links = as_table(edges, columns.wanted("edges", [source, target]), edge_sheet, encoding)
             ends.append(from_edge_table(links, frame["id"], source, target))
         pairs, notes["dangling_edges"] = _join(ends, table, frame["id"], dangling)
-        if id is None and found["id"] is None and len(pairs) and pairs.min() > 0:
-            raise DataError(
-                f"{table.name} has no id column, and its edges may count rows from 0 or from 1.\n"
-                "Pass id= to name the column, or id=False if they count from 0."
-            )
+        if id is None and found["id"] is None and len(pairs):
+            check_row_numbers(table, pairs, [*found.values(), *bodies])
     info = GraphInfo(name or "graph", noun, nouns, relation, description, notes=notes)
     graph = TextGraph(frame, pairs, class_names, info)
     bare = (frame["title"] == "") & (frame["body"] == "") & frame["label"].isna() & (graph.degrees() == 0)

@@ -57,9 +57,7 @@ def _parquet(content: bytes, name: str, wanted: Wanted) -> Table:
 
     file = pq.ParquetFile(io.BytesIO(content))
     check_limit(name, file.metadata.num_rows, wanted.kind)
-    frame = file.read().to_pandas(integer_object_nulls=True)
-    frame = frame.reset_index() if any(frame.index.names) else frame
-    return from_frame(frame.set_axis(range(1, len(frame) + 1)), name, wanted)
+    return from_frame(file.read().to_pandas(integer_object_nulls=True), name, wanted)
 
 
 def _workbook(content: bytes, name: str) -> Any:
@@ -120,7 +118,8 @@ def _json(text: str, name: str, wanted: Wanted) -> Table:
         records.append({key: as_text(value) for key, value in record.items()})
         lines.append(line)
         check_limit(name, len(lines), wanted.kind)
-    return from_frame(pd.DataFrame(records, lines, dtype="str"), name, wanted, "line")
+    cells = pd.DataFrame(records, lines, dtype="str").dropna(how="all")
+    return Table(name, [str(key).strip() for key in cells.columns], cells)
 
 
 def _delimited(text: str, name: str, wanted: Wanted) -> Table:

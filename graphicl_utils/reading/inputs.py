@@ -43,11 +43,6 @@ def as_table(given: Any, wanted: Wanted, sheet: str | None, encoding: str | None
         return read_table(path, wanted, sheet, encoding)
     name = f"the table of {wanted.kind}"
     if isinstance(given, pd.DataFrame):
-        if wanted.kind == "nodes" or any(given.index.names):
-            # An unnamed index goes where a saved DataFrame has it, and serves if no column holds ids.
-            index = given.index.to_frame(name=[level or "" for level in given.index.names])
-            index = index.drop(columns=[level for level in index if level in given.columns])
-            given = pd.concat([index, given], axis=1)
         return from_frame(given, name, wanted)
     if wanted.kind == "edges" and isinstance(given, Iterable):
         pairs = given.tolist() if hasattr(given, "tolist") else list(given)

@@ -7,8 +7,10 @@ from collections.abc import Sequence
 import pandas as pd
 
 from ..errors import DataError
+from ..graph import NodeIds
 from . import columns
-from .table import Table, first
+from .raw import warn
+from .table import Table, first, plain
 
 
 def read_ids(table: Table, column: int | None) -> pd.Series:
@@ -33,10 +35,20 @@ def read_ids(table: Table, column: int | None) -> pd.Series:
 
 
 def index_column(table: Table) -> int | None:
-    """Return the unnamed first column in which pandas and R save their row names, if there is one."""
-    if table.header[0] not in ("", "Unnamed: 0") or not (table.column(0) != "").any():
-        return None
-    return 0
+    """Return the column of row names that a DataFrame has, and that pandas and R save, if there is one."""
+    unnamed = table.header and plain(table.header[0]) in ("", "unnamed0", "index", "idx")
+    return 0 if table.keyed or (unnamed and (table.column(0) != "").any()) else None
+
+
+def check_row_numbers(table: Table, pairs: NodeIds, used: Sequence[int | None]) -> None:
+    """Make sure that edges between nodes with no id column can mean row numbers from 0."""
+    remedy = "Pass id= to name the column of ids, or id=False if the edges count rows from 0."
+    if pairs.min() > 0:
+        raise DataError(
+            f"{table.name} has no id column, and its edges may count rows from 0 or from 1.\n{remedy}"
+        )
+    if 0 not in used:
+        warn(f"{table.name}: edges were matched to row numbers, not to {table.header[0]!r}. {remedy}")
 
 
 def read_texts(table: Table, title: int | None, text: Sequence[int]) -> dict[str, pd.Series]:

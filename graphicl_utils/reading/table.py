@@ -52,6 +52,8 @@ class Table:
     """Empty for an edge list whose first row was not recognised as a header."""
     cells: pd.DataFrame
     unit: str = "line"
+    keyed: bool = False
+    """Whether the first column was a DataFrame's index."""
 
     def column(self, position: int) -> pd.Series:
         """Return a column as trimmed text, empty where a value is missing."""
@@ -87,13 +89,19 @@ def first(flags: Iterable[bool]) -> int:
     return int(np.argmax(np.asarray(flags)))
 
 
-def from_frame(frame: pd.DataFrame, name: str, wanted: Wanted, unit: str = "row") -> Table:
-    """Wrap a DataFrame, leaving out its blank rows."""
+def from_frame(frame: pd.DataFrame, name: str, wanted: Wanted) -> Table:
+    """Wrap a DataFrame, leaving out its blank rows. Its index may hold the ids, so it becomes a column."""
     check_limit(name, len(frame), wanted.kind)
-    blank = np.ones(len(frame), bool)
+    levels = list(frame.index.names)
+    blank = np.full(len(frame), not any(levels))
     for _, values in frame.items():
         blank &= np.asarray(values.isna() | (values == "") if values.dtype == "str" else values.isna())
-    return Table(name, [str(column).strip(SPACES) for column in frame.columns], frame[~blank], unit)
+    frame = frame[~blank]
+    keyed = (wanted.kind == "nodes" or any(levels)) and not set(levels) & set(frame.columns)
+    if keyed:
+        cells = frame.reset_index(names=[level or "" for level in levels], allow_duplicates=True)
+        frame = cells.set_axis(frame.index)
+    return Table(name, [str(column).strip(SPACES) for column in frame.columns], frame, "row", keyed)
 
 
 def filled(rows: Iterable[Row]) -> Iterator[Row]:
@@ -127,21 +135,28 @@ def from_rows(rows: Iterable[Row], name: str, wanted: Wanted, unit: str = "line"
     while chunk := list(islice(rows, 50_000)):
         if has_header:  # files joined end to end repeat it
             chunk = [row for row in chunk if row[1] != top]
-        for line, cells in chunk:
-            if len(cells) != size:
-                _fit(cells, size, f"{name}, {unit} {line}")
+        for line, row in chunk:
+            if len(row) != size:
+                _fit(row, size, f"{name}, {unit} {line}")
         lines = [line for line, _ in chunk]
         chunks.append(pd.DataFrame([cells for _, cells in chunk], lines, range(size), dtype="str"))
         check_limit(name, sum(map(len, chunks)), wanted.kind)
-    return Table(name, header, pd.concat(chunks), unit)
+    cells = pd.concat(chunks)
+    if not has_header:  # a sheet's table need not start in column A
+        cells = cells.loc[:, (cells != "").any()]
+    return Table(name, header, cells, unit)
 
 
 def _find_start(head: Sequence[Row], wanted: Wanted) -> tuple[int, bool]:
+    usual = usual_width(head)[0]
+    # A comment that was split at its spaces has a cell too many, unlike a header whose first column is #.
+    rows = [[] if cells[0] in ("#", "%") and width(cells) > usual else cells for _, cells in head]
+    scores = [wanted.score(cells) for cells in rows]
     # One familiar word may be chance, in a title or a text; two make a header.
-    if (best := wanted.best(head)) >= 2:
-        return first([wanted.score(cells) == best for _, cells in head]), True
-    least = 2 if wanted.kind == "edges" else usual_width(head)[0]
-    in_table = [width(cells) >= least and not cells[0].startswith(("# ", "% ")) for _, cells in head]
+    if max(scores) >= 2:
+        return scores.index(max(scores)), True
+    least = 2 if wanted.kind == "edges" else usual
+    in_table = [width(cells) >= least and not cells[0].startswith(("# ", "% ")) for cells in rows]
     return first(in_table), wanted.kind == "nodes"
 
 
