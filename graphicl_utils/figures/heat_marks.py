@@ -66,7 +66,7 @@ def star_cells(axes: Axes, verdict: Verdict, corner: Corner) -> list[Artist]:
         "markeredgewidth": 0.7,
     }
     label = f"Differs from the baseline: {verdict.test}"
-    return list(axes.plot(x + 0.84, y + 0.22, color="black", linestyle="", label=label, **style))
+    return list(axes.plot(x + 0.8, y + 0.22, color="black", linestyle="", label=label, **style))
 
 
 def frame_published(axes: Axes, run: dict[str, Any], summary: pd.DataFrame, corner: Corner) -> list[Artist]:
@@ -81,7 +81,8 @@ def frame_published(axes: Axes, run: dict[str, Any], summary: pd.DataFrame, corn
             here = f"{ours['accuracy'][cell.template]:.1%} here ({ours['origin'][cell.template]})"
         label = f"{cell.template}: {cell.accuracy:.2%} published (Table {cell.table}, {cell.model}); {here}"
         left, top = corner(cell.template)
-        frame = Rectangle((left + 0.03, top + 0.04), 0.94, 0.92, fill=False, linewidth=2, label=label)
+        frame = Rectangle((left + 0.03, top + 0.04), 0.94, 0.92, label=label)
+        frame.set(fill=False, edgecolor="goldenrod", linewidth=2.5, zorder=3)
         frames.append(axes.add_patch(frame))
     return frames
 

@@ -66,6 +66,11 @@ class Arm:
         """What two arms must share for an item's number to mean the same in both."""
         return self.settings["kind"], self.settings["dataset"], self.settings["fingerprint"]
 
+    @property
+    def ground(self) -> tuple[str, ...]:
+        """What arms share if they are to meet in one ranking: the graph, and the part of its split."""
+        return *self.graph, self.settings["on"]
+
     def key(self, *ignored: str) -> str:
         """Return text that is equal for arms whose runs agree in all but the `ignored` settings."""
         return _key(self.settings, ignored)
@@ -135,7 +140,10 @@ def _split(parts: list[Results], pooled: Sequence[str]) -> list[Arm]:
         run: {name: results.runs[run][name] for name in takewhile("origin".__ne__, results.runs[run])}
         for run in rows["run"].unique()
     }
-    groups = grouped(settings, lambda run: _key(settings[run], pooled))
+    # Imported files can agree in every setting, seed included. They are then rivals and not repeats.
+    twins = grouped(settings, lambda run: _key(settings[run], ()))
+    turn = {run: place for runs in twins for place, run in enumerate(runs)}
+    groups = grouped(settings, lambda run: (_key(settings[run], pooled), turn[run]))
     leaders = {runs[0]: settings[runs[0]] for runs in groups}
     variants = _variants(leaders, pooled)
     leader = rows["run"].map({run: runs[0] for runs in groups for run in runs})

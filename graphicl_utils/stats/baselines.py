@@ -59,19 +59,28 @@ def vote_for(arm: Arm, arms: Sequence[Arm]) -> Arm | None:
     """Find the vote of the very labels that this arm's prompts showed, on all of its items."""
     if arm.method != "llm":
         return None
-    for other in arms:
-        if (other.method, other.template, other.graph) != ("vote", arm.template, arm.graph):
-            continue
-        if all(other.settings[name] == arm.settings[name] for name in _SELECTION):
+    votes = [other for other in arms if other.method == "vote" and other.template == arm.template]
+    # A vote that was fitted to this model's window saw the same cuts, so it comes first.
+    windows = (arm.settings["model"], None)
+    for other in (vote for name in windows for vote in votes if vote.settings.get("fitted_to") == name):
+        if other.graph == arm.graph and all(
+            other.settings[name] == arm.settings[name] for name in _SELECTION
+        ):
             same_seeds = other.rows[other.rows["seed"].isin(arm.rows["seed"].unique())]
             if arm.hits.index.isin(same_seeds.index).all():
                 return Arm(other.template, other.settings, other.variant, same_seeds).on(arm.hits.index)
     return None
 
 
+def without_votes(arms: Sequence[Arm]) -> list[Arm]:
+    """Leave out the votes that have a template's row to stand beside."""
+    prompted = {(arm.ground, arm.template) for arm in arms if arm.method == "llm"}
+    return [arm for arm in arms if arm.method != "vote" or (arm.ground, arm.template) not in prompted]
+
+
 def _against_template(arms: Sequence[Arm], name: str) -> list[tuple[Arm, Opponent]]:
     code = name if any(arm.template == name for arm in arms) else parse_template(name).code
-    named = [arm for arm in arms if arm.template == code]
+    named = [arm for arm in without_votes(arms) if arm.template == code]
     if not named:
         raise SettingError(f"These results do not hold {code}. Run it too, or choose another baseline.")
     own = {arm.key(): arm for arm in named}
@@ -82,7 +91,7 @@ def _against_template(arms: Sequence[Arm], name: str) -> list[tuple[Arm, Opponen
 def _against_results(arms: Sequence[Arm], others: list[Arm]) -> list[tuple[Arm, Opponent]]:
     if len(others) == 1:
         return [(arm, others[0]) for arm in arms]
-    if len({other.key() for other in others}) > 1:
+    if len({(other.key(), other.variant) for other in others}) > 1:
         labels = list(dict.fromkeys(other.label for other in others))
         raise SettingError(
             f"The baseline holds several methods or settings: {'; '.join(labels[:6])}.\n"

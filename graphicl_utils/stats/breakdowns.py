@@ -12,7 +12,7 @@ from ..errors import SettingError
 from ..results import Results
 from ..tasks import Task
 from .arms import Arm, Given, arms_of
-from .baselines import vote_for
+from .baselines import vote_for, without_votes
 from .scoring import identify, interval
 
 NO_ANSWER = "(no answer)"
@@ -36,7 +36,7 @@ def only_arm(results: Results, template: str | None) -> Arm:
     arms = arms_of(
         results.select(template=template) if template and isinstance(results, Results) else results
     )
-    arms = [arm for arm in arms if arm.method != "vote"] or arms
+    arms = without_votes(arms)
     if len(arms) > 1:
         raise SettingError(
             f"These results hold {len(arms)} templates or methods, such as {arms[0].label}; {arms[1].label}.\n"
@@ -91,13 +91,9 @@ def _arms_on(results: Given, task: Task) -> list[Arm]:
 def _break_down(
     arms: list[Arm], column: str, names: list[str], place: Callable[[Arm], NDArray[np.int64]]
 ) -> pd.DataFrame:
-    votes = {arm: vote_for(arm, arms) for arm in arms}
-    beside = {arm.template for arm, vote in votes.items() if vote}
     rows = []
-    for arm, vote in votes.items():
-        if arm.method == "vote" and arm.template in beside:
-            continue
-        identity = identify(arm)
+    for arm in without_votes(arms):
+        identity, vote = identify(arm), vote_for(arm, arms)
         for at, hits in arm.hits.groupby(place(arm)):
             voted = vote.hits[hits.index].mean() if vote else np.nan
             rows.append({**identity, column: names[at], **interval(hits), "vote": voted})

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..errors import SettingError
 from .arms import Arm, Given, arms_of, grouped, on_shared_items
-from .baselines import Baseline, contest, opponents, source
+from .baselines import Baseline, contest, opponents, source, without_votes
 from .scoring import identify, score
 from .testing import judge, paired
 
@@ -31,7 +31,7 @@ def compare(
 
 def pairwise(results: Given, *, alpha: float = 0.05, correction: str | None = "holm") -> pd.DataFrame:
     """Test every two templates or methods on a dataset, correcting for the number of pairs."""
-    groups = grouped(arms_of(results), lambda arm: arm.graph)
+    groups = grouped(arms_of(results), lambda arm: arm.ground)
     pairs = [pair for group in groups for pair in combinations(group, 2)]
     if not pairs:
         raise SettingError("There is only one result for each dataset. Run another template to compare.")
@@ -42,24 +42,28 @@ def pairwise(results: Given, *, alpha: float = 0.05, correction: str | None = "h
 def tied_with_best(results: Given, *, alpha: float = 0.05, correction: str | None = "holm") -> pd.DataFrame:
     """Rank each dataset's templates and methods. `tied` marks those that cannot be told from the best.
 
-    Votes appear beside their templates, in `vote`, unless the results hold nothing else.
+    Votes appear beside their templates, in `vote`, and are ranked only where the template was not run.
     """
     arms = arms_of(results)
-    prompted = {arm.template for arm in arms if arm.method == "llm"}
-    ranked = [arm for arm in arms if not (arm.method == "vote" and arm.template in prompted)]
-    groups = grouped(ranked, lambda arm: arm.graph)
-    return pd.concat([rank(group, arms, alpha, correction) for group in groups], ignore_index=True)
+    groups = grouped(without_votes(arms), lambda arm: arm.ground)
+    return pd.concat([rank([group], arms, alpha, correction) for group in groups], ignore_index=True)
 
 
 def rank(
-    rivals: Sequence[Arm], arms: Sequence[Arm], alpha: float = 0.05, correction: str | None = "holm"
+    groups: Sequence[Sequence[Arm]], arms: Sequence[Arm], alpha: float = 0.05, correction: str | None = "holm"
 ) -> pd.DataFrame:
-    """Order `rivals` on their shared items, and test each against the first. `arms` may hold their votes."""
-    rivals = sorted(on_shared_items(rivals), key=lambda arm: -arm.accuracy)
+    """Order each group on its shared items, and test its arms against its best. `arms` may hold their votes."""
+    groups = [sorted(on_shared_items(group), key=lambda arm: -arm.accuracy) for group in groups]
     # The best was chosen after seeing the answers, so any pair could have been the one tested.
-    tests = judge([paired(*pair) for pair in combinations(rivals, 2)], alpha, correction)[: len(rivals) - 1]
-    return pd.DataFrame([score(arm, arms) for arm in rivals]).assign(
-        behind=[0.0, *tests["difference"]],
-        p_adjusted=[float("nan"), *tests["p_adjusted"]],
-        tied=[True, *~tests["significant"]],
+    pairs = [pair for group in groups for pair in combinations(group, 2)]
+    tests = dict(
+        zip(pairs, judge([paired(*pair) for pair in pairs], alpha, correction).itertuples(), strict=True)
     )
+    rows = []
+    for best, *others in groups:
+        rows.append({**score(best, arms), "behind": 0.0, "p_adjusted": float("nan"), "tied": True})
+        for arm in others:
+            test = tests[best, arm]
+            verdict = {"behind": test.difference, "p_adjusted": test.p_adjusted, "tied": not test.significant}
+            rows.append({**score(arm, arms), **verdict})
+    return pd.DataFrame(rows)

@@ -16,8 +16,8 @@ from .baselines import vote_for
 def scores(results: Given) -> pd.DataFrame:
     """Return accuracy with its 95% Wilson interval, macro-F1 and the vote, with seeds averaged."""
     arms = arms_of(results)
-    extras = [{"macro_f1": macro_f1(arm), "seeds": len(arm.by_seed)} for arm in arms]
-    return pd.DataFrame([{**score(arm, arms), **extra} for arm, extra in zip(arms, extras, strict=True)])
+    rows = [{**score(arm, arms), "macro_f1": macro_f1(arm), "seeds": len(arm.by_seed)} for arm in arms]
+    return pd.DataFrame(rows)
 
 
 def seed_spread(results: Given) -> pd.DataFrame:

@@ -1,0 +1,25 @@
+"""The paper's analyses, and a few that it lacks, on any results.
+
+Each returns an Analysis, with `.table`, `.figure()`, `.to_latex()` and `.to_csv()`.
+"""
+
+from .ablations import cot, hops
+from .analysis import Analysis
+from .comparisons import cross_domain, in_domain, links, models
+from .diagnoses import by_agreement, by_degree, confusion, ranking
+from .selecting import selectors
+
+__all__ = [
+    "Analysis",
+    "by_agreement",
+    "by_degree",
+    "confusion",
+    "cot",
+    "cross_domain",
+    "hops",
+    "in_domain",
+    "links",
+    "models",
+    "ranking",
+    "selectors",
+]

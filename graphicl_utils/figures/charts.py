@@ -1,0 +1,139 @@
+"""The charts behind the analyses. Each draws a tidy table, under a title and a caption."""
+
+from __future__ import annotations
+
+from textwrap import fill
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from .canvas import literal, new_figure
+
+_VOTE = "vote of the labels shown"
+_ACCURACY = "Accuracy (%), with 95% interval"
+
+
+def dots(table: pd.DataFrame, title: str, caption: str) -> Figure:
+    """Draw `accuracy` by `row`, coloured by `series`, in a panel for each `panel`. Published dots are hollow."""
+    rows, series = (table[name].unique().tolist() for name in ("row", "series"))
+    panels = table.groupby("panel", sort=False)
+    table = table.assign(place=table.groupby(["panel", "row"]).cumcount())
+    sharing = table.groupby(["panel", "row"])["place"].transform("size")
+    table["y"] = table["row"].map(rows.index) + 0.7 * (table["place"] - (sharing - 1) / 2) / sharing
+    width = max(4.5, 2.3 * len(panels)) + max(2.5, 0.068 * max(map(len, rows)))
+    height = 0.9 + len(rows) * (0.17 + 0.06 * sharing.max()) + 0.2 * len(series) / 2
+    figure = _titled(width, height, title, caption)
+    colours = dict(zip(series, _palette(len(series)), strict=True))
+    grid = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
+    for axes, (name, panel) in zip(grid, table.groupby("panel", sort=False), strict=True):
+        for label, part in panel.groupby("series", sort=False):
+            style: dict[str, Any] = {"fmt": "o", "color": colours[label], "label": literal(label)}
+            if part["origin"].str.startswith("published").all():
+                style |= {"fmt": "D", "markerfacecolor": "white"}
+            axes.errorbar(100 * part["accuracy"], part["y"], xerr=_errors(part), markersize=5, **style)
+        if panel["vote"].notna().any():
+            axes.plot(
+                100 * panel["vote"], panel["y"], "x", color="black", markersize=5, label=_VOTE, zorder=3
+            )
+        axes.set_title(literal(name) if len(panels) > 1 else "", fontsize=10)
+        axes.set_xlabel(_ACCURACY, fontsize=9)
+        axes.set_yticks(range(len(rows)), [literal(row) for row in rows])
+        axes.set_ylim(len(rows) - 0.5, -0.5)
+        _tidy(axes)
+    _legend(figure)
+    return figure
+
+
+def lines(table: pd.DataFrame, x: str, title: str, caption: str) -> Figure:
+    """Draw `accuracy` along the categories of `x`, a line for each `series`, with its vote dotted."""
+    steps = table[x].cat.remove_unused_categories()
+    groups = table.assign(step=steps.cat.codes).groupby("series", sort=False)
+    figure = _titled(8, 4.2 + 0.1 * len(groups), title, caption)
+    axes = figure.subplots()
+    for place, ((label, part), colour) in enumerate(zip(groups, _palette(len(groups)), strict=True)):
+        at = part["step"] + 0.05 * (place - (len(groups) - 1) / 2)
+        axes.errorbar(at, 100 * part["accuracy"], _errors(part), fmt="o-", color=colour, label=literal(label))
+        if part["vote"].notna().any():
+            axes.plot(at, 100 * part["vote"], "x:", color=colour, label=_VOTE)
+    sizes = table.groupby(steps)["n"].agg(lambda n: " to ".join(map(str, sorted({n.min(), n.max()}))))
+    axes.set_xticks(range(len(sizes)), [f"{name}\nn = {size}" for name, size in sizes.items()])
+    axes.set(xlabel=x.capitalize(), ylabel=_ACCURACY)
+    _tidy(axes)
+    _legend(figure)
+    return figure
+
+
+def matrix(counts: pd.DataFrame, title: str, caption: str) -> Figure:
+    """Draw a confusion matrix, shaded by each count's share of its row."""
+    side = 3.5 + 0.4 * len(counts)
+    figure = _titled(side + 1.5, side, title, caption)
+    axes = figure.subplots()
+    sns.heatmap(
+        100 * counts.div(counts.sum(axis=1).clip(lower=1), axis=0),
+        ax=axes,
+        annot=counts,
+        fmt="d",
+        cmap="Blues",
+        vmin=0,
+        vmax=100,
+        linewidths=1,
+        xticklabels=[literal(name) for name in counts.columns],
+        yticklabels=[literal(name) for name in counts.index],
+        cbar_kws={"label": "Share of the true class (%)"},
+    )
+    axes.set_xticklabels(axes.get_xticklabels(), rotation=40, ha="right", rotation_mode="anchor")
+    axes.tick_params(axis="y", labelrotation=0)
+    axes.set(xlabel="Predicted", ylabel="True")
+    return figure
+
+
+def bars(counts: pd.DataFrame, title: str, caption: str) -> Figure:
+    """Draw each row's counts side by side, on a logarithmic scale."""
+    figure = _titled(8, 1.5 + 0.6 * len(counts), title, caption)
+    axes = figure.subplots()
+    for place, (name, colour) in enumerate(zip(counts, _palette(counts.shape[1]), strict=True)):
+        step = 0.8 / counts.shape[1]
+        y = np.arange(len(counts)) - 0.4 + step * (place + 0.5)
+        axes.barh(y, counts[name].astype(float), step, color=colour, label=literal(name), log=True)
+    axes.set_yticks(range(len(counts)), [literal(name) for name in counts.index])
+    axes.invert_yaxis()
+    _tidy(axes)
+    _legend(figure)
+    return figure
+
+
+def _titled(width: float, height: float, title: str, caption: str) -> Figure:
+    text = "\n".join(fill(line, int(width * 12)) for line in (title, caption) if line)
+    figure = new_figure(width, height + 0.3 + 0.2 * text.count("\n"))
+    figure.suptitle(literal(text), fontsize=10)
+    return figure
+
+
+def _palette(count: int) -> list[Any]:
+    return list(sns.color_palette("colorblind" if count <= 10 else "husl", count))
+
+
+def _errors(part: pd.DataFrame) -> Any:
+    return 100 * np.abs(part[["low", "high"]].to_numpy(float).T - part["accuracy"].to_numpy(float))
+
+
+def _tidy(axes: Axes) -> None:
+    axes.grid(color="0.92")
+    axes.set_axisbelow(True)
+    axes.tick_params(length=0, labelsize=9)
+    axes.spines[["top", "right", "left"]].set_visible(False)
+
+
+def _legend(figure: Figure) -> None:
+    entries = {}
+    for axes in figure.axes:
+        handles, labels = axes.get_legend_handles_labels()
+        entries.update(zip(labels, handles, strict=True))
+    labels = sorted(entries, key=_VOTE.__eq__)
+    columns = max(1, int(figure.get_figwidth() * 13 // (8 + max(map(len, labels)))))
+    handles = [entries[label] for label in labels]
+    figure.legend(handles, labels, loc="outside lower center", ncols=columns, frameon=False, fontsize=9)
