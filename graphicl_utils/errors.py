@@ -42,10 +42,11 @@ def require(module: str, purpose: str, extra: str | None = None) -> ModuleType:
     try:
         return importlib.import_module(module)
     except (ImportError, OSError) as error:  # torch raises OSError when its native library cannot load
-        command = f'pip install ".[{extra}]"' if extra else "pip install -r requirements.txt"
+        torch = " --torch" if module in ("torch", "transformers", "sentence_transformers") else ""
+        setup, package = (f" {extra}", f".[{extra}]") if extra else (torch, ".")
         raise MissingDependencyError(
             f"{purpose} needs {module}, which cannot be imported ({error}).\n"
-            f"In the kit's folder, with its environment active, run: {command}"
+            f'In the kit\'s folder, run `python run.py setup{setup}`, or `pip install "{package}"`.'
         ) from error
 
 

@@ -29,7 +29,8 @@ _CUES = [
 _NEGATED = re.compile(
     r"(?:\bnot\b(?! only| just)|n't\b|\b(?:cannot|never|neither|nor|no|rather than|instead of|unlike|unrelated|"
     r"as opposed to|rul(?:e|es|ed|ing) out|exclud\w+|eliminat\w+|less (?:likely|so)|unlikely|more \w+ than|"
-    r"nothing to do)\b)(?:(?!\b(?:but|so|thus|hence|therefore|because|since|it is|it's|doubt)\b| - )[^.,;:!?\n]){0,60}$"
+    r"nothing to do)\b)"
+    r"(?:(?!\b(?:but|so|thus|hence|therefore|because|since|it is|it's|doubt)\b| - )[^.,;:!?\n]){0,60}\Z"
 )
 _REJECTED = re.compile(
     rf"{_MARKS}*(?:category )?(?:[:?-]{_MARKS}*(?:no|not)\b|"
@@ -50,6 +51,8 @@ _CONCLUDING = re.compile(
 _ABOUT_OTHERS = re.compile(
     r"\b(?:neighbou?rs?|neighbou?ring|examples?|demonstrations?)\b(?:(?!\b(?:target|this|it|so|i|my)\b)[^.,!?\n])*$"
 )
+_OR_NUMBER = re.compile(r"(?<=\d)(?: or | and |/)\d")
+_FIELD = re.compile(r"^\W*(?:final )?(?:category|answer)[*]*:[ *]*\w.{0,60}$", re.M)
 _EVIDENCE = re.compile(r"\b(?:due to|because|since|this determination)\b")
 
 
@@ -57,13 +60,18 @@ def parse_class(reply: str, classes: Sequence[str]) -> str | None:
     """Return the one class that a reply chooses, or None if it chooses none or several."""
     if reply.strip() in classes:
         return reply.strip()
-    text = normalize(answer_text(reply))
+    text = answer_text(reply)
+    if "A" in classes:  # Letter case is all that tells this class from the article.
+        text = re.sub(r"\ba(?= \w)", "one", text)
+    text = normalize(text)
     lists = [group for group in _lists(text, find_mentions(text, tuple(classes))) if not _denied(text, group)]
     if not lists:
         return None
     own = [group for group in lists if not _ABOUT_OTHERS.search(_before(text, group))]
     if announced := _announced(text, own):
         return _only(announced)
+    if _answers_something_else(text, lists):
+        return None
     if len({mention.name for group in lists for mention in group}) == 1:
         return _only(lists[0])
     if not own:
@@ -90,6 +98,8 @@ def _continues(text: str, group: list[Mention], mention: Mention) -> bool:
     gap = text[group[-1].end : mention.start]
     if "\n" in gap and _denied(text, group) and not _ITEM.search(gap):
         return False
+    if gap.strip() in (",", ";") and len(group) == 1 and _REJECTED.match(text, mention.end):
+        return False
     # "Not Theory, Neural Networks" corrects itself, where "not Theory or Neural Networks" denies both.
     if gap.strip() in (",", ";", "-") and len(group) == 1 and _denied(text, group):
         return bool(re.match(r",? (?:or|nor)\b|,", text[mention.end :]))
@@ -101,7 +111,17 @@ def _before(text: str, group: list[Mention]) -> str:
 
 
 def _denied(text: str, group: list[Mention]) -> bool:
-    return bool(_NEGATED.search(_before(text, group)) or _REJECTED.match(text, group[-1].end))
+    """Say whether the reply rules these classes out, or leaves them open as in "Type 1 or 2"."""
+    end = group[-1].end
+    return bool(
+        _NEGATED.search(_before(text, group)) or _REJECTED.match(text, end) or _OR_NUMBER.match(text, end)
+    )
+
+
+def _answers_something_else(text: str, groups: list[list[Mention]]) -> bool:
+    """Say whether a line such as "Category: Robotics" gives an answer that is no class."""
+    starts = [group[0].start for group in groups]
+    return any(not any(line.start() <= s < line.end() for s in starts) for line in _FIELD.finditer(text))
 
 
 def _only(mentions: list[Mention]) -> str | None:

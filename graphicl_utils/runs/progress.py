@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import Protocol
 
@@ -42,3 +43,16 @@ class Bar:
     def close(self, results: Results) -> None:
         if self._bar is not None:
             self._bar.close()
+
+
+def make_display(progress: bool | Progress, label: str) -> Progress:
+    """Return the display for a sweep's `progress`: a heat map that fills in under Jupyter, else a bar."""
+    if not isinstance(progress, bool | None):
+        return progress
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    if progress and hasattr(shell, "kernel"):
+        # The one place where a stage reaches for a later one, as notebooks should need no set-up for it.
+        from ..widgets import LiveSweep
+
+        return LiveSweep()
+    return Bar(label, bool(progress))

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from ..errors import GraphICLWarning, ModelError
+from ..files import PathLike
 from ..llm.base import LLM, Outcome, Reply, Request
 from ..results import Results
 from ..selection import Item
@@ -14,7 +15,7 @@ from ..store import Store
 from ..tasks import Task
 from .ledger import Ledger
 from .plan import Plan
-from .progress import Bar, Progress
+from .progress import Progress, make_display
 
 if TYPE_CHECKING:
     from .budget import Budget
@@ -33,16 +34,18 @@ def sweep(
     items: Iterable[Item] | None = None,
     budget: Budget | None = None,
     progress: bool | Progress = True,
+    store: PathLike | None = None,
 ) -> Results:
     """Ask `llm` about `n` items (default: all) under each template (default: the paper's).
 
     A reply that is already stored is never requested again, so running a sweep again resumes it. If you
     interrupt it, or `budget` runs out, you get the items finished so far and `results.stopped` says why.
+    `store` names a SQLite file of replies to use in place of the one under GRAPHICL_HOME.
     """
     plan = Plan(task, llm, templates, n, cot=cot, answer=answer, on=on, max_tokens=max_tokens, items=items)
-    display = Bar(task.graph.name, bool(progress)) if isinstance(progress, bool | None) else progress
-    with Store() as store:
-        running = _Sweep(plan, store, budget, display)
+    display = make_display(progress, task.graph.name)
+    with Store(store) as replies:
+        running = _Sweep(plan, replies, budget, display)
         try:
             running.run()
         except KeyboardInterrupt:

@@ -72,10 +72,11 @@ class Picker:
         return Selection(neighbors, self._demonstrations(item, template, neighbors))
 
     def _once(self, compute: Callable[..., Any], *arguments: Any) -> Any:
-        key = (compute.__name__, *arguments)
-        if key not in self._memo:
-            self._memo[key] = compute(*arguments)
-        return self._memo[key]
+        # A widget's thread may swap the memo while a cell sweeps the same task.
+        memo, key = self._memo, (compute.__name__, *arguments)
+        if key not in memo:
+            memo[key] = compute(*arguments)
+        return memo[key]
 
     @cached_property
     def _shown_labels(self) -> NodeIds:

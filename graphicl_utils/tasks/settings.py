@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from ..embeddings import DEFAULT_EMBEDDINGS, Source
-from ..errors import check_choice, check_count
+from ..errors import SettingError, check_choice, check_count
 from ..files import PathLike
 from ..selection import Selector
 
@@ -32,6 +32,8 @@ class Settings:
     def __post_init__(self) -> None:
         for name in ("split_seed", "seed", "max_neighbors", "max_demonstrations"):
             object.__setattr__(self, name, check_count(name, getattr(self, name), minimum=0))
+        if max(self.seed, self.split_seed) >= 2**32:
+            raise SettingError("Seeds must be below 2**32, as NumPy's legacy generator draws the split.")
         check_choice("setting", self.setting, ["supervised", "semi-supervised"])
         check_choice("exclude_neighbors", self.exclude_neighbors, [True, False])
         check_choice("text", self.text, ["short", "full"])
