@@ -68,6 +68,12 @@ def read_graph(
         encoding: for text that is neither Unicode nor Windows-1252.
     """
     check_choice("dangling", dangling, ("error", "drop"))
+    if (
+        not all(isinstance(word, str) for word in (noun, nouns, relation, description))
+        or not noun
+        or not relation
+    ):
+        raise SettingError('noun, nouns, relation and description must be text, as in noun="paper".')
     path = as_path(nodes)
     name = name or (
         path.name.split(".")[0] if path else getattr(nodes, "name", "") if is_networkx(nodes) else ""
@@ -83,7 +89,9 @@ def read_graph(
             raise SettingError("A NetworkX graph or a .pt file has its own edges. Leave out edges=.")
         classes = own_classes if classes is None else classes
 
-    texts = list(text) if isinstance(text, list | tuple) else [text] if isinstance(text, str) else []
+    texts: list[Any] = (
+        list(text) if isinstance(text, list | tuple) else [] if text is None or text is False else [text]
+    )
     choices: dict[str, Choice] = {"id": id, "label": label, "split": split, "title": title}
     choices["text"] = None if text is None else False
     choices["neighbors"] = neighbors if neighbors or (edges is None and pairs is None) else False

@@ -73,6 +73,12 @@ def _first_edge(table: Table, ids: pd.Series) -> int:
     """Return 1 if an edge list opens with an unfamiliar header, else 0."""
     if table.header or table.cells.empty:
         return 0
+    for line, skipped in table.above:
+        if ids.isin(re.split(r"[\s,;|]+", " ".join(skipped).strip())[:1]).any():
+            raise DataError(
+                f"{table.name}, {table.unit} {line} is not laid out like the edges below it.\n"
+                "Write each edge as two ids with the same separator, and begin a title with #."
+            )
     cells = table.cells.iloc[0].astype("str").str.strip(SPACES)
     return int((locate(ids, cells[:2]) < 0).all() and not cells[:2].str.fullmatch(r"[\d.]+").any())
 
@@ -89,6 +95,8 @@ def from_lists(table: Table, ids: pd.Series, column: int) -> Ends:
 
 
 def _items(cell: str) -> list[str]:
+    if cell in ("NA", "nan", "NaN", "None", "null", "NULL"):  # how programs write an empty cell
+        return []
     inner = cell[1:-1] if cell[:1] + cell[-1:] in ("[]", "()", "{}") else cell
     # JSON, Python and NumPy all quote their items; only NumPy leaves out the commas.
     if (quoted := QUOTED.findall(inner)) and not QUOTED.sub("", inner).strip(SPACES + ",;|"):

@@ -94,6 +94,7 @@ def _excel(content: bytes, name: str, wanted: Wanted, sheet: str | None) -> Tabl
 
 
 def _json(text: str, name: str, wanted: Wanted) -> Table:
+    check_limit(name, text.count("\n{"), wanted.kind)
     decoder = json.JSONDecoder(parse_float=str, parse_int=str)  # an id such as 2304.10 is not a number
     gap = re.compile(r"[\s,]*")
     records, lines, line, counted = [], [], 1, 0
@@ -124,6 +125,10 @@ def _json(text: str, name: str, wanted: Wanted) -> Table:
 
 def _delimited(text: str, name: str, wanted: Wanted) -> Table:
     csv.field_size_limit(LIMITS["bytes"])
+    if (
+        text.count("\n") > LIMITS[wanted.kind]
+    ):  # counting the lines outside quotes is far quicker than parsing
+        check_limit(name, sum(part.count("\n") for part in text.split('"')[::2]) - HEAD, wanted.kind)
     separator = _separator(text[:1_000_000], wanted)
     try:
         return from_rows(_rows(text, separator, name), name, wanted)

@@ -11,9 +11,10 @@ from itertools import chain, islice
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from ..errors import DataError
-from .raw import check_limit, tidy_text
+from .raw import check_limit, tidy_text, warn
 
 Row = tuple[int, list[str]]
 """A line number and that line's cells."""
@@ -54,6 +55,8 @@ class Table:
     unit: str = "line"
     keyed: bool = False
     """Whether the first column was a DataFrame's index."""
+    above: Sequence[Row] = ()
+    """The rows that were skipped as a title."""
 
     def column(self, position: int) -> pd.Series:
         """Return a column as trimmed text, empty where a value is missing."""
@@ -84,7 +87,7 @@ def as_text(value: object) -> str:
     return str(int(value)) if isinstance(value, float | np.floating) and value.is_integer() else str(value)
 
 
-def first(flags: Iterable[bool]) -> int:
+def first(flags: ArrayLike) -> int:
     """Return the position of the first true value."""
     return int(np.argmax(np.asarray(flags)))
 
@@ -127,6 +130,8 @@ def from_rows(rows: Iterable[Row], name: str, wanted: Wanted, unit: str = "line"
         raise DataError(f"{name} holds no rows. Save it again.")
     start, has_header = _find_start(head, wanted)
     top = head[start][1]
+    if has_header and (wide := [line for line, row in head[:start] if width(row) >= max(width(top), 3)]):
+        warn(f"{name}, {unit} {wide[0]} was skipped, as the header seems to be {unit} {head[start][0]}.")
     header = [cell.strip(SPACES) for cell in top] if has_header else []
     size = len(top) if has_header else max(len(cells) for _, cells in head[start:])
     rows = chain(head[start + has_header :], rows)
@@ -144,7 +149,7 @@ def from_rows(rows: Iterable[Row], name: str, wanted: Wanted, unit: str = "line"
     cells = pd.concat(chunks)
     if not has_header:  # a sheet's table need not start in column A
         cells = cells.loc[:, (cells != "").any()]
-    return Table(name, header, cells, unit)
+    return Table(name, header, cells, unit, above=head[:start])
 
 
 def _find_start(head: Sequence[Row], wanted: Wanted) -> tuple[int, bool]:

@@ -36,6 +36,8 @@ EDGES = "source,target\n007,b\n"
         (NODES, EDGES + "b,\n", {}, "line 3: the edge lacks an end"),
         (NODES, "source,target\nx,y\n", {"dangling": "drop"}, "No edge matches"),
         (NODES, "w,x,y\n1,007,b\n", {}, "pass source= and target="),
+        (NODES, "007 b\nb,007\n", {}, "edges.csv, line 1 is not laid out like the edges below"),
+        (NODES, EDGES, {"noun": None}, "must be text"),
         (NODES, "007\nb\n", {}, "one column"),
         (NODES, None, {}, r"neighbors=.*edges=\[\]"),
         ("id,text,links\na,x,b z\nb,y,\n", None, {"classes": ["A"]}, 'nodes.csv, line 2: node "z"'),
@@ -96,6 +98,8 @@ def test_doubtful_readings_warn(write):
     assert gi.read_graph(path, [], missing="NA").label_codes().tolist() == [0, 1, -1]
     with pytest.warns(gi.GraphICLWarning, match="row numbers, not to 'code'"):
         gi.read_graph(write("n.csv", "code,text,label\n1,a,A\n0,b,B\n"), [(0, 1)])
+    with pytest.warns(gi.GraphICLWarning, match="line 1 was skipped"):
+        gi.read_graph(write("n.csv", "code,blurb,kind\n1,title,class\n2,b,B\n"), [])
     with pytest.warns(gi.GraphICLWarning, match="classes are numbers"):
         assert gi.read_graph(pd.DataFrame({"text": ["a", "b"], "y": [10, 2]}), []).classes == ["2", "10"]
     with pytest.warns(gi.GraphICLWarning, match="n.csv, line 6 is a node with no text"):
@@ -109,6 +113,11 @@ def test_limits(write, monkeypatch, what, limit):
         gi.read_graph(
             write("n.csv", NODES), write("e.csv.gz", gzip.compress((EDGES + "b,007\n" * 99).encode()))
         )
+
+
+def test_too_many_rows_are_refused_before_they_are_parsed(write):
+    with pytest.raises(gi.GraphICLError, match="5,000,000 nodes"):
+        gi.read_graph(write("n.csv", "id,text\n1,too,wide\n" + "1,a\n" * 5_000_100), [])
 
 
 def test_a_huge_file_is_refused_unread(write):
