@@ -148,5 +148,5 @@ class Report:
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><b>Report on {escape(self._info.name)}</b>'
             f"<p>{summary}</p><ul>{findings}</ul>"
-            f'<div style="display:flex;flex-wrap:wrap;gap:0 2em;align-items:flex-start">{tables}</div></div>'
+            f'<div style="display:flex;flex-wrap:wrap;gap:1em 2em;align-items:flex-start">{tables}</div></div>'
         )

@@ -40,8 +40,8 @@ def read(dataset: Dataset, path: Path) -> TextGraph | None:
     try:
         with pq.ParquetFile(path, page_checksum_verification=True) as file:
             facts = json.loads(file.schema_arrow.metadata[b"graphicl"])
-            current = all(facts["notes"].get(key) == value for key, value in dataset.info.notes.items())
-            table = file.read() if facts["version"] == VERSION and current else None
+            current = facts["version"] == VERSION and dataset.info.notes.items() <= facts["notes"].items()
+            table = file.read() if current else None
     except (OSError, ValueError, KeyError, TypeError, pa.ArrowException):
         return None
     if facts["version"] > VERSION:
