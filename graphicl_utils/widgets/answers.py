@@ -15,6 +15,7 @@ from ..llm.base import LLM
 from ..prompts import Prompt
 from ..results import Results
 from ..runs import sweep
+from ..templates import parse_template
 from .view import View, class_name
 
 Row = Mapping[str, Any]
@@ -62,7 +63,7 @@ def answer_html(classes: Sequence[Any], rows: Mapping[str, Row], kept_replies: b
     first = next(iter(rows.values()))
     truth = "not known" if pd.isna(first["truth"]) else class_name(first["truth"])
     verdicts = [_verdict(name, row) for name, row in rows.items()]
-    verdicts.append(f"<dt>Truth</dt><dd><b>{escape(truth)}</b></dd>")
+    verdicts.append(f"<span>Truth</span><div><b>{escape(truth)}</b></div>")
     if first["scores"]:
         detail = _probabilities(classes, first["scores"], truth)
     elif text := first["error"] or first["reply"]:
@@ -71,7 +72,7 @@ def answer_html(classes: Sequence[Any], rows: Mapping[str, Row], kept_replies: b
         detail = (
             "" if kept_replies else '<div class="gi-faint">These results were saved without replies.</div>'
         )
-    return f'<div class="gi-answer"><dl>{"".join(verdicts)}</dl>{detail}</div>'
+    return f'<div class="gi-answer"><div class="gi-verdicts">{"".join(verdicts)}</div>{detail}</div>'
 
 
 def predicted(row: Row) -> str:
@@ -87,12 +88,16 @@ def _verdict(name: str, row: Row) -> str:
     )
     mark = mark if pd.notna(row["truth"]) else ""
     if row["method"] == "vote":
-        voters = row["demonstrations"]
-        basis = (
-            f"labels in the prompt: {voters}" if voters else "no labels shown: the commonest training class"
-        )
-        mark += f'<div class="gi-faint">{basis}</div>'
-    return f"<dt>{escape(name)}</dt><dd><b>{escape(predicted(row))}</b> {mark}</dd>"
+        mark += f'<div class="gi-faint">{_basis(row)}</div>'
+    return f"<span>{escape(name)}</span><div><b>{escape(predicted(row))}</b> {mark}</div>"
+
+
+def _basis(vote: Row) -> str:
+    if not vote["demonstrations"]:
+        return "no labels shown, so the commonest training class"
+    if parse_template(vote["template"]).scope == "C":
+        return "a tie, so the commonest training class"
+    return f"the commonest of the labels shown ({vote['demonstrations']})"
 
 
 def _probabilities(classes: Sequence[Any], scores: Sequence[float], truth: str) -> str:

@@ -16,7 +16,7 @@ from ..selection import Item
 from ..tasks import Task
 from .answers import Row, answer_html, predicted
 from .explorer import Explorer, check_model, check_task
-from .grid import grid_html, make_grid
+from .grid import grid_html, heading, make_grid
 from .matching import check_own, task_of
 from .parts import Control, Panel, Status, button, row, styled
 from .view import caption, class_name
@@ -72,9 +72,9 @@ class Browser(Panel):
             self._task = self._task_of(key)
         self._grid = grid = make_grid(self._scores)
         self._buttons: dict[str, Any] = {}
-        children = [w.HTML(escape(name)) for name in ["", *grid.columns]]
+        children = [w.HTML(heading(name)) for name in ["", *grid.columns]]
         for name in grid.rows:
-            children.append(w.HTML(escape(name)))
+            children.append(w.HTML(heading(name)))
             for cell in (grid.cells.get((name, column)) for column in grid.columns):
                 if cell:
                     pick = partial(self._show_cell, cell.template)
@@ -87,7 +87,7 @@ class Browser(Panel):
         for child in stale:
             child.close()
         self._map.layout.grid_template_columns = f"auto repeat({len(grid.columns)}, 46px)"
-        self._key.value = f"Rows: neighbours. Columns: demonstrations. Click a cell.<br>{grid.key}"
+        self._key.value = f"Click a cell. Rows: neighbours. Columns: demonstrations.<br>{grid.key}"
         self._show_cell(self._scores["accuracy"].idxmax())
 
     def _show_cell(self, template: str) -> None:
@@ -105,7 +105,7 @@ class Browser(Panel):
         )
         self._wrong = wrong[:LISTED]
         with self._inputs.silently():
-            labels = [f"{self._name(mistake, 44)} · {_slip(mistake)}" for mistake in self._wrong]
+            labels = [f"{_slip(mistake)} · {self._name(mistake, 80)}" for mistake in self._wrong]
             self._mistakes.options = [(label, place) for place, label in enumerate(labels)]
             self._mistakes.value = 0 if wrong else None
         self._show_mistake()

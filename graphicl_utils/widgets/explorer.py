@@ -12,7 +12,7 @@ from ..prompts import Prompt
 from ..selection import Item
 from ..tasks import Task
 from .answers import Answer, ask
-from .catalog import Catalog, uses_similarity, wait_for
+from .catalog import LARGE, Catalog, uses_similarity, wait_for
 from .item_controls import ItemControls
 from .page import page_html
 from .parts import Control, Offer, Panel, Status, button, row, set_visible, styled
@@ -82,7 +82,6 @@ class Explorer(Panel):
             self._code,
             self._page,
         )
-        self._controls.use(task)
         self.show(item, template, cot)
 
     @property
@@ -160,19 +159,21 @@ class Explorer(Panel):
             self._draw()
 
     def _draw(self) -> None:
+        try:
+            self._render()
+        except ModelError:
+            self._window = None
+            self._render()
+            raise
+
+    def _render(self) -> None:
         choices = [choice for choice in (self._pinned, self._controls.choice) if choice]
         self._views, page, code = [], "", ""
         try:
-            self._offer_embeddings(any(uses_similarity(choice.template) for choice in choices))
-            self._views = [self._build(choice) for choice in choices]
-            page = page_html(self._views, self._answers, self._window)
-            code = python_html(self.python()) if self._show_code.value else ""
-        except ModelError:
-            if self._window is not None:
-                self._window = None
-                self._draw()
-                page, code = self._page.value, self._code.value
-            raise
+            if self._can_compare_texts(any(uses_similarity(choice.template) for choice in choices)):
+                self._views = [self._build(choice) for choice in choices]
+                page = page_html(self._views, self._answers, self._window)
+                code = python_html(self.python()) if self._show_code.value else ""
         finally:  # After an error, the last prompt must not pass for the one that the controls describe.
             self._page.value, self._code.value = page, code
             set_visible(self._code, code)
@@ -183,17 +184,20 @@ class Explorer(Panel):
         view = View(task, self._items.item, choice.template, choice.cot)
         return view, task.prompt(view.item, view.template, view.cot, self._window)
 
-    def _offer_embeddings(self, needed: bool) -> None:
+    def _can_compare_texts(self, needed: bool) -> bool:
+        """Offer to compute missing embeddings. Meanwhile TF-IDF stands in, where that is quick."""
         if not needed or self._catalog.is_embedded(self._task):
             self._embedding.withdraw()
-            return
+            return True
+        count = len(self._task.graph)
+        meanwhile = "similarity here is by TF-IDF" if count <= LARGE else "choose another selector"
         self._embedding.make(
-            f"Similarity here is by TF-IDF, because the task's embeddings ({self._task.settings.embeddings}) are "
-            f"not computed yet. Embedding {len(self._task.graph):,} texts needs PyTorch, may download that model, "
-            "and can take minutes.",
+            f"The task's embeddings ({self._task.settings.embeddings}) are not computed yet, so {meanwhile}. "
+            f"Embedding {count:,} texts needs PyTorch, may download that model, and can take minutes or more.",
             "Compute them",
             self._embed,
         )
+        return count <= LARGE
 
     def _still(self) -> str:
         # Notebooks get shared, and only the toy graph's text is the kit's own to give away.

@@ -54,12 +54,17 @@ def make_grid(summary: pd.DataFrame) -> Grid:
     return Grid(rows, columns, cells, f"Accuracy (%): red is above {base} ({level:.1%}), blue below.")
 
 
+def heading(name: str) -> str:
+    """Return a row's or a column's name as HTML. The primed codes' column is named as their codes end."""
+    return "′XX" if name == "labelled" else escape(name)
+
+
 def grid_html(grid: Grid) -> str:
     """Return a table whose styles are inline, so that it survives in a saved notebook."""
     box = "padding: 3px 0; width: 54px; text-align: center"
-    lines = ["<th></th>" + "".join(f'<th style="{box}">{escape(column)}</th>' for column in grid.columns)]
+    lines = ["<th></th>" + "".join(f'<th style="{box}">{heading(column)}</th>' for column in grid.columns)]
     for row in grid.rows:
-        line = f'<th style="{box}">{escape(row)}</th>'
+        line = f'<th style="{box}">{heading(row)}</th>'
         for column in grid.columns:
             if cell := grid.cells.get((row, column)):
                 style = f"{box}; background-color: {cell.background}; color: {cell.ink}"

@@ -74,8 +74,10 @@ class ItemControls(Control):
     def _searched(self) -> None:
         found = self._matches()
         if len(found):
+            # Clearing the search keeps the item that it found.
+            current = np.flatnonzero(found == self._found[self._place])
             self._found, self._page = found, None
-            self._go(0)
+            self._go(int(current[0]) if len(current) and not self.search.value.strip() else 0)
             return
         self.count.value = "no match"
         self.menu.disabled = self.back.disabled = self.forward.disabled = True

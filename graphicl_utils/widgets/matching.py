@@ -18,7 +18,8 @@ _DIGESTS = {"kind", "fingerprint", "classes", "choices", "split", "selectors", "
 
 def differences(task: Task, run: Run) -> list[str]:
     described = task.describe()
-    return [key for key in described if key != "dataset" and run.get(key, described[key]) != described[key]]
+    ignored = {"dataset"} if run["method"] == "llm" else {"dataset", "wording"}  # A baseline reads no prompt.
+    return [key for key, value in described.items() if key not in ignored and run.get(key, value) != value]
 
 
 def check_own(task: Task, results: Results) -> None:

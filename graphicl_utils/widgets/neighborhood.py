@@ -14,7 +14,7 @@ from .view import View, caption, class_name, shown
 # None of these is the anchor's orange, the neighbours' blue or the demonstrations' green.
 PALETTE = ("#e45756", "#bcbd22", "#9d6fd3", "#22c3d6", "#a8785a", "#f58fc8", "#b3246b", "#f5d90a", "#66788a")
 SCORES = {"R": "random draw", "P": "PageRank", "S": "cosine similarity"}
-LEFT, MIDDLE, COLUMN, HEIGHT = 18, 172, 352, 284
+LEFT, MIDDLE, COLUMN, HEIGHT = 18, 172, 352, 288
 
 Point = tuple[float, float]
 
@@ -61,7 +61,7 @@ class Picture:
             shapes.append(self._mark(part, number, point, beside))
         if far:
             shapes.append(f'<path class="gi-guide" d="M{COLUMN - 34} 8V{HEIGHT - 8}"/>')
-            shapes.append(_text((COLUMN + 5, 14), "example pairs" if second else "farther away"))
+            shapes.append(_text((COLUMN + 5, 14), "examples" if second else "farther away"))
         for node, letter in zip((anchor, *second), "AB" if second else "?", strict=False):
             tip = f"<title>{escape(caption(self.graph, node))}</title>"
             shapes.append(

@@ -68,7 +68,7 @@ def describe_cuts(prompt: Prompt) -> str:
     for kind in ("neighbor", "demonstration"):
         if dropped := [str(cut.item) for cut in prompt.cuts if cut.dropped and cut.kind == kind]:
             words.append(f"{NAMES[kind]} dropped: {', '.join(dropped)}")
-    return f"Cut to fit the model's window ({'; '.join(words)})." if words else ""
+    return f"Cut to leave room for the reply in the model's window ({'; '.join(words)})." if words else ""
 
 
 def _cut(part: Part) -> str:

@@ -40,7 +40,7 @@ def lay_out(view: View, chosen: Collection[int]) -> Rings:
     ]
     needed += [joined(node, at_one)[0] for node in chosen if node in at_two]
     children: dict[int, list[int]] = {node: [] for node in sorted(_fill(needed, inner, ROOM[0]))}
-    reached = [joined(node, at_two)[: ROOM[1]] for node in children]
+    reached = [joined(node, at_two)[: ROOM[1] // 2] for node in children]
     in_turn = [nodes[turn] for turn in range(ROOM[1]) for nodes in reached if turn < len(nodes)]
     for node in sorted(_fill([node for node in chosen if node in at_two], in_turn, ROOM[1])):
         children[min(joined(node, children), key=lambda parent: len(children[parent]))].append(node)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import sys
 from collections.abc import Collection, Sequence
 from html import escape
@@ -31,7 +32,7 @@ def python(
             call, standalone = _construction(made, catalog, given)
             lines.append(f"explored = {call}")
             borrowed |= {} if standalone else {given: "task"}
-        code, cot = f'"{view.template.code}"', f", cot={view.cot!r}" if view.cot else ""
+        code, cot = f'"{view.template.code}"', f", cot={_literal(view.cot)}" if view.cot else ""
         fitted = f", llm={model}" if prompt.cuts else ""
         lines += [f"{name} = explored.prompt({view.item}, {code}{cot}{fitted})", f"print({name})"]
         if view in asked and view.part:
@@ -54,11 +55,15 @@ def _construction(task: Task, catalog: Catalog, given: str) -> tuple[str, bool]:
     arguments = [f'gi.load("{task.graph.name}")' if standalone else f"{given}.graph"]
     for name, value in task.arguments.items():
         literal = value is None or type(value) in (str, int, float, bool)
-        arguments.append(f"{name}={value!r}" if literal else f'{name}={given}.arguments["{name}"]')
+        arguments.append(f"{name}={_literal(value)}" if literal else f'{name}={given}.arguments["{name}"]')
         standalone &= literal
     own_class = type(task).__module__.split(".")[0] != __name__.split(".")[0]
     factory = f"type({given})" if own_class else f"gi.{type(task).__name__}"
     return f"{factory}({', '.join(arguments)})", standalone and not own_class
+
+
+def _literal(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else repr(value)
 
 
 def _variable(value: object, default: str) -> str:

@@ -1,0 +1,76 @@
+"""The results browser."""
+
+import pytest
+
+import graphicl_utils as gi
+from tests.fakes import FakeLLM
+
+from .reading import find, messages, text
+
+
+def sweep(task, **options):
+    return gi.sweep(task, FakeLLM(), ["XXXX", "1RGR", "2PCS"], progress=False, **options)
+
+
+@pytest.mark.parametrize("kind", [gi.NodeClassification, gi.LinkPrediction])
+def test_a_cell_lists_its_mistakes_and_one_opens_with_the_prompt_that_was_sent(toy, kind):
+    task = kind(toy, embeddings="tfidf", seed=2, max_neighbors=2)
+    results = sweep(task, cot="inline")
+    browser = gi.browse(results, task)
+    for code, accuracy in results.summary()[["template", "accuracy"]].itertuples(index=False):
+        assert browser._buttons[code].description == f"{100 * accuracy:.1f}"
+        browser._buttons[code].click()
+        wrong = results.select(template=code, correct=False).items
+        assert [label.split(" · ")[1] for label, _ in browser._mistakes.options] == list(map(str, wrong))
+        browser._mistakes.value = len(wrong) - 1
+        browser._open.click()
+        assert messages(browser) == task.prompt(wrong[-1], code, cot="inline").messages
+
+
+def test_recorded_results_open_without_task_or_replies(toy, tmp_path):
+    task = gi.NodeClassification(toy, embeddings="tfidf", seed=5, setting="semi-supervised")
+    recorded = gi.load_results(sweep(task, answer="generate").save(tmp_path / "run.parquet", replies=False))
+    browser = gi.browse(recorded)
+    browser._buttons["1RGR"].click()
+    assert "without replies" in text(browser, ".gi-answer")
+    browser._open.click()
+    assert messages(browser) == task.prompt(browser.explorer.prompt.item, "1RGR").messages
+    saved = str(browser._repr_mimebundle_())
+    assert "1RGR" in saved and not any(title in saved for title in toy.nodes["title"])
+
+
+def test_another_task_is_refused_and_told_why(task, toy, own_graph):
+    results = sweep(task)
+    others = {"seed is 1 here and 0 there": task.replace(seed=1), "kind": gi.LinkPrediction(toy)}
+    for reason, other in {**others, "fingerprint": gi.NodeClassification(own_graph)}.items():
+        with pytest.raises(gi.GraphICLError, match=reason):
+            gi.browse(results, other)
+    with pytest.raises(gi.GraphICLError, match="results of gi"):
+        gi.browse(results.predictions)
+
+
+def test_other_embeddings_give_way_to_the_runs_own(task, toy):
+    browser = gi.browse(sweep(task), gi.NodeClassification(toy))
+    assert browser._task.describe() == task.describe()
+
+
+def test_an_own_graph_without_its_task_lists_mistakes_and_says_what_is_missing(own_graph):
+    browser = gi.browse(sweep(gi.NodeClassification(own_graph, embeddings="tfidf")))
+    browser._buttons["XXXX"].click()
+    assert browser._mistakes.options and browser._open.disabled
+    assert "gi.browse(results, task)" in text(browser, ".gi-error")
+
+
+def test_each_of_several_runs_opens_with_its_own_settings(task):
+    other = task.replace(seed=1)
+    browser = gi.browse(gi.baseline(task, "majority") + sweep(task) + sweep(other), task)
+    _, second, majority = browser._runs.options
+    assert "seed=1" in second[0]
+    browser._runs.value = second[1]
+    browser._buttons["1RGR"].click()
+    browser._open.click()
+    assert messages(browser) == other.prompt(browser.explorer.prompt.item, "1RGR").messages
+    browser._runs.value = majority[1]
+    assert list(browser._buttons) == ["majority"]
+    browser._open.click()
+    assert browser.explorer.prompt.template == "XXXX" and not find(browser, ".gi-error")
