@@ -53,7 +53,7 @@ def models(results: Given, *, published: bool = True) -> Analysis:
     table = beside(table, paper_rows(arms if published else [], 4))
     notes = [f"Tied marks the models that cannot be told from their template's best. {PAIRED}"]
     return Analysis(
-        "Models", table, notes + usual_notes(table, arms), dot_plot(["template"], ["model", "variant"])
+        "Models", table, notes + usual_notes(table, arms), dot_plot(["template", "model", "variant"])
     )
 
 
@@ -76,7 +76,10 @@ def _comparison(
     theirs["setting"] = theirs["setting"].mask(theirs["template"] != "", "in-context")
     theirs = theirs.drop_duplicates(["dataset", "method", "model", "setting"])
     best = ours[ours["method"] == "GraphICL-S1"].groupby("dataset")["accuracy"].max()
-    gains = {"published_gain": theirs["gain"], "gain": theirs["dataset"].map(best) / theirs["accuracy"] - 1}
+    gains = {
+        "published_gain": theirs["gain"],
+        "gain": best.reindex(theirs["dataset"]).to_numpy() / theirs["accuracy"] - 1,
+    }
     table = beside(ours.assign(published_gain=np.nan), theirs.assign(**gains))
     tried = max(sum(arm.method == "llm" for arm in group) for group in groups)
     sizes = ", ".join(f"{group[0].graph[1]} {len(group[0].hits):,}" for group in groups)

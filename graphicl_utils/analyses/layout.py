@@ -13,7 +13,7 @@ _SHARED = {
     "model": "{}",
     "setting": "{}",
     "variant": "{}",
-    "answer": "measured with answer={}",
+    "answer": "answer={}",
     "n": "n = {:,.0f}",
     "origin": "{}",
 }
@@ -53,7 +53,10 @@ def shared(table: pd.DataFrame) -> dict[str, Any]:
 
 
 def caption(table: pd.DataFrame) -> str:
-    return ", ".join(_SHARED[name].format(value) for name, value in shared(table).items())
+    words = [_SHARED[name].format(value) for name, value in shared(table).items()]
+    if "answer" in shared(table) and not measured(table).all():
+        words[list(shared(table)).index("answer")] += " in the measured rows"
+    return ", ".join(words)
 
 
 def readable(table: pd.DataFrame) -> pd.DataFrame:

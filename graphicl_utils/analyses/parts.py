@@ -96,11 +96,16 @@ def dot_plot(
 
         table = prepare(analysis.table) if prepare else analysis.table
         own = table[layout.measured(table)]
+        # The caption names the measured rows' model and variant if they have only one.
+        said = {
+            name: table[name].mask(layout.measured(table), "")
+            for name in {"model", "variant"} & set(layout.shared(own))
+        }
         table = table.assign(
-            row=labels(table, rows),
+            row=labels(table.assign(**said), rows),
             series=[join_words("", *row) for row in table[[*series, "origin"]].to_numpy()],
             panel=table["dataset"] + table["task"].map({"node": "", "link": ", links"}),
         )
-        return dots(table, analysis.title, layout.caption(own))
+        return dots(table, analysis.title, "Measured: " * (0 < len(own) < len(table)) + layout.caption(own))
 
     return draw

@@ -25,7 +25,7 @@ def dots(table: pd.DataFrame, title: str, caption: str) -> Figure:
     sharing = table.groupby(["panel", "row"])["place"].transform("size")
     table["y"] = table["row"].map(rows.index) + 0.7 * (table["place"] - (sharing - 1) / 2) / sharing
     width = max(4.5, 2.3 * len(panels)) + max(2.5, 0.068 * max(map(len, rows)))
-    height = 0.9 + len(rows) * (0.17 + 0.06 * sharing.max()) + 0.2 * len(series) / 2
+    height = 0.8 + len(rows) * (0.12 + 0.08 * sharing.max())
     figure = _titled(width, height, title, caption)
     colours = dict(zip(series, _palette(len(series)), strict=True))
     grid = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
@@ -40,7 +40,7 @@ def dots(table: pd.DataFrame, title: str, caption: str) -> Figure:
                 100 * panel["vote"], panel["y"], "x", color="black", markersize=5, label=_VOTE, zorder=3
             )
         axes.set_title(literal(name) if len(panels) > 1 else "", fontsize=10)
-        axes.set_xlabel(_ACCURACY, fontsize=9)
+        axes.set_xlabel(_ACCURACY.replace(", ", ",\n" if len(panels) > 1 else ", "), fontsize=9)
         axes.set_yticks(range(len(rows)), [literal(row) for row in rows])
         axes.set_ylim(len(rows) - 0.5, -0.5)
         _tidy(axes)
@@ -52,7 +52,7 @@ def lines(table: pd.DataFrame, x: str, title: str, caption: str) -> Figure:
     """Draw `accuracy` along the categories of `x`, a line for each `series`, with its vote dotted."""
     steps = table[x].cat.remove_unused_categories()
     groups = table.assign(step=steps.cat.codes).groupby("series", sort=False)
-    figure = _titled(8, 4.2 + 0.1 * len(groups), title, caption)
+    figure = _titled(8, 4.2, title, caption)
     axes = figure.subplots()
     for place, ((label, part), colour) in enumerate(zip(groups, _palette(len(groups)), strict=True)):
         at = part["step"] + 0.05 * (place - (len(groups) - 1) / 2)
@@ -135,5 +135,6 @@ def _legend(figure: Figure) -> None:
         entries.update(zip(labels, handles, strict=True))
     labels = sorted(entries, key=_VOTE.__eq__)
     columns = max(1, int(figure.get_figwidth() * 13 // (8 + max(map(len, labels)))))
+    figure.set_figheight(figure.get_figheight() + 0.2 * np.ceil(len(labels) / columns))
     handles = [entries[label] for label in labels]
     figure.legend(handles, labels, loc="outside lower center", ncols=columns, frameon=False, fontsize=9)

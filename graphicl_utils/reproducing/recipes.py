@@ -37,7 +37,7 @@ RECIPES = {
     "table6": Recipe("selectors of neighbours", analyses.selectors),
     "table7": Recipe("chain of thought", analyses.cot),
     "table8": Recipe("the best templates", analyses.ranking, every_template=True),
-    "table9": Recipe("the datasets' sizes (needs no model)", None),
+    "table9": Recipe("the datasets' sizes, with no model", None),
     "table10": Recipe(
         "trained networks on other features", partial(analyses.in_domain, published=10), trained=True
     ),
