@@ -71,5 +71,9 @@ def save_tiny_model(folder, architecture="llama", chat_template=CHAT_TEMPLATE, *
     tokens = {"vocab_size": 258, "bos_token_id": 256, "eos_token_id": 257, "pad_token_id": None}
     config = transformers.AutoConfig.for_model(architecture, **shape | tokens | settings)
     torch.manual_seed(0)
-    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    model = transformers.AutoModelForCausalLM.from_config(config)
+    for name, weight in model.named_parameters():
+        if "norm" in name:  # They start as ones, which would hide a norm that was left out.
+            weight.data += torch.randn_like(weight) / 10
+    model.save_pretrained(folder)
     return folder

@@ -7,18 +7,24 @@ from typing import Any
 import numpy as np
 import torch
 
+from .local_llama import LlamaEngine, suits
 from .local_plain import PlainEngine
 from .local_shared import SharedEngine
 
 
 class Engines:
-    """Both ways to run one model, and the longest sequence for which the fast one is exact."""
+    """The plain and the fast way to run one model, and the longest sequence for which the fast one is exact."""
 
     def __init__(self, model: Any, terminator: int, share_prefixes: bool = True) -> None:
         eos = getattr(model.generation_config, "eos_token_id", None)
         self.stop = {terminator, *(eos if isinstance(eos, list) else [] if eos is None else [eos])}
-        self.plain, self.shared = PlainEngine(model, self.stop), SharedEngine(model, self.stop)
-        self.shared_up_to = _uniform_length(model.config) if share_prefixes and self._agree(model) else 0
+        self.plain, self.shared_up_to = PlainEngine(model, self.stop), 0.0
+        fastest_first = [LlamaEngine, SharedEngine] if suits(model) else [SharedEngine]
+        for engine in fastest_first if share_prefixes else []:
+            self.shared = engine(model, self.stop)
+            if self._agree(model):
+                self.shared_up_to = _uniform_length(model.config)
+                break
 
     def for_length(self, length: int) -> PlainEngine | SharedEngine:
         """Return the fastest engine that is right for sequences of this many tokens."""

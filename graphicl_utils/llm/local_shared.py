@@ -12,12 +12,12 @@ from transformers import DynamicCache
 from transformers.cache_utils import DynamicLayer
 
 from .chat import Ids
-from .local_packing import pack_weights
 from .local_plain import Question
 from .tree import Places, Tree
 
-CHUNK = 192
+CHUNK = 256
 """Tokens in one forward pass: more make matrix products efficient, fewer waste less on masked attention."""
+_FIRST = np.zeros(1, np.int64)
 
 
 class SharedEngine:
@@ -27,9 +27,8 @@ class SharedEngine:
         self.model, self.stop = model, stop
         parameters = inspect.signature(model.forward).parameters
         self._cache_argument = "cache" if "cache" in parameters else "past_key_values"
-        self._chunk = CHUNK if model.device.type == "cpu" else 8 * CHUNK
+        self._chunk = CHUNK if model.device.type == "cpu" else 6 * CHUNK
         self.tokens_computed = 0
-        pack_weights(model, self._chunk)
 
     @torch.inference_mode()
     def score(self, questions: Sequence[Question]) -> list[list[float]]:
@@ -70,7 +69,9 @@ class SharedEngine:
                 for layer in cache.layers:
                     layer.keep_rows(self._tensor(np.flatnonzero(live)))
             sees = np.arange(width + step + 1) >= (width - lengths[rows])[:, None]
-            logits = self._forward(tokens[:, None], (lengths[rows] + step)[:, None], sees[:, None], cache, 1)
+            logits = self._forward(
+                tokens[:, None], (lengths[rows] + step)[:, None], sees[:, None], cache, _FIRST
+            )
             tokens = logits[:, -1].argmax(-1).cpu().numpy()
 
     def _prefill(self, prompts: Sequence[Ids], room: int) -> tuple[Any, Places]:
@@ -102,7 +103,7 @@ class SharedEngine:
                     layer.values = layer.values.index_select(2, columns)
             held = np.concatenate([held[needed], chunk])
             read = wanted[(wanted >= chunk[0]) & (wanted <= chunk[-1])]
-            keep = self._tensor(read - chunk[0]) if len(read) else 1
+            keep = read - chunk[0] if len(read) else _FIRST
             sees = tree.sees(chunk, held)
             logits = self._forward(
                 tree.tokens[chunk][None], tree.depths[chunk][None], sees[None], cache, keep
@@ -114,6 +115,10 @@ class SharedEngine:
         mask = torch.zeros(sees.shape, dtype=self.model.dtype, device=self.model.device)
         mask.masked_fill_(self._tensor(~sees), torch.finfo(mask.dtype).min)
         self.tokens_computed += tokens.size
+        return self._logits(tokens, positions, mask, cache, self._tensor(keep))
+
+    def _logits(self, tokens: Places, positions: Places, mask: Any, cache: Any, keep: Any) -> Any:
+        """Return the logits of the tokens at `keep` in each row, and add all the tokens to `cache`."""
         return self.model(
             input_ids=self._tensor(tokens),
             position_ids=self._tensor(positions),

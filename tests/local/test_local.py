@@ -51,6 +51,8 @@ class Plain:
     ("architecture", "settings", "shares"),
     [
         ("llama", {}, True),
+        ("llama", {"num_key_value_heads": 4, "head_dim": 16, "tie_word_embeddings": True}, True),
+        ("llama", {"attention_bias": True}, True),
         ("qwen3", {"head_dim": 8}, True),
         ("gpt2", {}, True),
         ("gpt_neox", {}, True),
@@ -64,6 +66,8 @@ def test_scores_and_generations_match_plain_passes(tmp_path, architecture, setti
     folder = save_tiny_model(tmp_path / "model", architecture, **settings)
     llm, plain = gi.connect(f"local:{folder}", device="cpu"), Plain(folder)
     assert (llm.engines.for_length(700) is llm.engines.shared) == shares
+    lean = architecture == "llama" and "attention_bias" not in settings
+    assert (type(llm.engines.shared).__name__ == "LlamaEngine") == lean
     scoring = [Request(conversation(text), "score", CHOICES, "Category:") for text in TEXTS]
     for request, reply in zip(scoring, ask(llm, scoring), strict=True):
         assert reply.scores == pytest.approx([plain.score(request.messages, c) for c in CHOICES], abs=1e-3)

@@ -19,7 +19,7 @@ def llm(monkeypatch):
 
 
 def test_importing_the_package_loads_no_heavy_library():
-    script = "import sys, graphicl_utils as gi; gi.load, gi.sweep, gi.connect, gi.NodeClassification; print(*sys.modules)"
+    script = "import sys, graphicl_utils as gi; gi.load, gi.sweep, gi.connect; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert not loaded & {"torch", "transformers", "vllm", "openai", "matplotlib", "seaborn", "ray"}
 
