@@ -99,6 +99,7 @@ def _measured(group: list[Arm], everything: list[Arm]) -> pd.DataFrame:
     """Return one dataset's rows."""
     prompted = [arm for arm in group if arm.method == "llm"]
     names = {arm: arm.method for arm in group if arm.method != "llm"}
+    names |= {arm: f"vote of {arm.template}" for arm in names if arm.method == "vote"}
     names |= {arm: "zero-shot" for arm in prompted if arm.template == "XXXX"}
     candidates = sorted((arm for arm in prompted if arm not in names), key=lambda arm: -arm.accuracy)
     # Any candidate might have come first, so each one's tests count in the correction.

@@ -75,7 +75,8 @@ def _matched(run: list[Arm], field: str) -> dict[str, list[Arm]]:
         template = parse_template(arm.template)
         if letter := getattr(template, field):
             surroundings[replace(template, **blank)][letter] = arm
-    letters = sorted(max(surroundings.values(), key=len, default={}), key=lambda c: ("RPS" + c).index(c))
+    fullest: dict[str, Arm] = max(surroundings.values(), key=len, default={})
+    letters = sorted(fullest, key=lambda letter: ("RPS" + letter).index(letter))
     if len(letters) < 2:
         return {}
     complete = [found for found in surroundings.values() if found.keys() >= set(letters)]

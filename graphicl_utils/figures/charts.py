@@ -129,7 +129,7 @@ def _tidy(axes: Axes) -> None:
 
 
 def _legend(figure: Figure) -> None:
-    entries = {}
+    entries: dict[str, Any] = {}
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
         entries.update(zip(labels, handles, strict=True))

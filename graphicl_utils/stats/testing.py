@@ -89,7 +89,7 @@ def _mean_p(gaps: NDArray[np.float64], noise: list[tuple[float, int]]) -> float:
     Each item counts once: pooling seeds as if they were new items would multiply the evidence.
     """
     n = len(gaps)
-    return _t_p((abs(gaps.sum()) - np.abs(gaps).max()) / n, (gaps @ gaps) / n**2, noise)
+    return _t_p((abs(gaps.sum()) - np.abs(gaps).max()) / n, float(gaps @ gaps) / n**2, noise)
 
 
 def _t_p(distance: float, item_variance: float, noise: list[tuple[float, int]]) -> float:
