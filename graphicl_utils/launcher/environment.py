@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import re
 import shlex
 import shutil
 import signal
@@ -15,8 +14,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..errors import GraphICLError
+
+if TYPE_CHECKING:
+    from venv import EnvBuilder
 
 LOCK = "graphicl.lock"
 
@@ -31,6 +34,8 @@ class State:
 
     version: int = 1
     folder: str = ""
+    made_here: bool = False
+    """False for an environment that the user made, which may hold their own packages."""
     torch: bool = True
     extras: list[str] = field(default_factory=list)
     packages: list[str] | None = None
@@ -56,12 +61,12 @@ class Environment:
         """Say whether this is an environment with a Python that the kit can use."""
         version = self.python_version()
         recent = version is not None and tuple(map(int, version.split("."))) >= (3, 11)
-        return recent and (self.folder / "pyvenv.cfg").is_file()
+        return recent and (self.folder / "pyvenv.cfg").is_file() and self.site_packages().is_dir()
 
     def site_packages(self) -> Path:
         if os.name == "nt":
             return self.folder / "Lib" / "site-packages"
-        return next(self.folder.glob("lib/*/site-packages"))
+        return self.folder / "lib" / f"python{self.python_version()}" / "site-packages"
 
     def state(self) -> State:
         try:
@@ -113,12 +118,7 @@ class Environment:
                 path.unlink()
 
     def create(self) -> None:
-        """Write the environment's Python and activation scripts, keeping any packages."""
-        try:
-            import venv
-        except ImportError:
-            raise _no_venv() from None
-        venv.EnvBuilder(symlinks=os.name != "nt", prompt="graphicl").create(self.folder)
+        _builder().create(self.folder)
 
     def mend(self) -> None:
         """Make pip present, and make it forget the packages that an interrupted run left half written."""
@@ -132,25 +132,19 @@ class Environment:
 
     def relocate(self, old: str) -> None:
         """Point the scripts and the kit's own path at this folder, which was at `old`."""
-        before, now = Path(old), os.fsencode(self.python)
-        python = os.fsencode(before / self.python.relative_to(self.folder))
-        if os.name == "nt":
-            pattern, start = rb'#!"?%s"?', b'#!"%s"' % now
-        else:  # The second form is pip's own, for a path that is long or has a space.
-            pattern = rb"\A#!(?:/bin/sh\n'''exec' )?[\"']?%s[\d.]*[\"']?(?: \"\$0\" \"\$@\"\n' ''')?"
-            start = b"#!/bin/sh\n'''exec' %s \"$0\" \"$@\"\n' '''" % os.fsencode(
-                shlex.quote(str(self.python))
-            )
+        before = Path(old)
+        stale = _first_lines(before / self.python.relative_to(self.folder))
         for script in self.scripts.iterdir():
-            if script.is_file() and not script.is_symlink() and python in (text := script.read_bytes()):
-                script.write_bytes(re.sub(pattern % re.escape(python), lambda _: start, text, count=1))
+            text = script.read_bytes() if script.is_file() and not script.is_symlink() else b""
+            if found := next((lines for lines in stale if lines in text), None):
+                script.write_bytes(text.replace(found, _first_lines(self.python)[0], 1))
         for paths in self.site_packages().glob("*.pth"):
             if paths.read_bytes().strip() == os.fsencode(before.parent):
                 paths.write_bytes(os.fsencode(self.root))
-        if self.python_version() == sysconfig.get_python_version():
-            for script in self.scripts.glob("[aA]ctivate*"):
-                script.unlink()
-            self.create()
+        for script in self.scripts.glob("[aA]ctivate*"):
+            script.unlink()
+        builder = _builder()
+        builder.setup_scripts(builder.ensure_directories(str(self.folder)))
 
     def variables(self) -> dict[str, str]:
         """Return the variables of a shell in which this environment is active, and no other."""
@@ -182,6 +176,23 @@ class Environment:
 
 def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
+
+
+def _first_lines(python: Path) -> list[bytes]:
+    """Return the ways in which a script from pip may name its Python. The first suits any path."""
+    if os.name == "nt":
+        return [os.fsencode(start) for start in (f'#!"{python}"', f"#!{python}")]
+    spellings = (shlex.quote(str(python)), f'"{python}"', python)
+    by_shell = [f"#!/bin/sh\n'''exec' {path} \"$0\" \"$@\"\n' '''\n" for path in spellings]
+    return [os.fsencode(start) for start in (*by_shell, f"#!{python}\n")]
+
+
+def _builder() -> EnvBuilder:
+    try:
+        from venv import EnvBuilder
+    except ImportError:
+        raise _no_venv() from None
+    return EnvBuilder(symlinks=os.name != "nt", prompt="graphicl")
 
 
 def _no_venv() -> InstallError:

@@ -99,12 +99,12 @@ def _prepare(env: Environment, torch: bool | None) -> State:
     """Leave a working environment with pip, whatever was there, and return its state."""
     state, version = env.state(), env.python_version()
     # Someone whose first install failed may be back with another Python.
-    retry = state.folder and state.project is None and version != sysconfig.get_python_version()
+    retry = state.made_here and state.project is None and version != sysconfig.get_python_version()
     if retry or not env.is_whole():
         say(f"Creating {env.folder}")
         env.empty()
         env.create()
-        state = replace(state, packages=None, project=None)
+        state = replace(state, made_here=True, packages=None, project=None)
     elif state.folder and state.folder != str(env.folder):
         say("The kit's folder has moved. Updating the paths in .venv.")
         env.relocate(state.folder)
