@@ -22,6 +22,8 @@ from .parts import Control, Panel, Status, button, row, styled
 from .view import caption, class_name
 
 LISTED = 500
+_UNNAMED = {"id", "dataset", "model", "on", "origin", "date", "fingerprint", "split", "cot_form", "command"}
+"""What a run's name either holds already or would only be cluttered by."""
 
 
 def browse(results: Results, task: Task | None = None, llm: LLM | None = None) -> Browser:
@@ -163,12 +165,12 @@ def _run_names(runs: dict[str, dict[str, Any]]) -> list[tuple[str, str]]:
     names = []
     for key, run in sorted(runs.items(), key=lambda entry: entry[1]["method"] != "llm"):
         peers = [other for other in runs.values() if other["method"] == run["method"]]
-        words = [run["dataset"], run["model"] or run["method"], f"{run['on']} items", run["origin"]]
+        what = run["model"] if run["method"] == "llm" else f"{run['method']} {run['model']}".strip()
+        words = [run["dataset"], what, f"{run['on']} items", run["origin"]]
         words += [
             f"{name}={value}"
             for name, value in run.items()
-            if name
-            not in ("id", "dataset", "model", "on", "origin", "date", "fingerprint", "split", "cot_form")
+            if name not in _UNNAMED
             and not isinstance(value, dict | list)
             and any(other.get(name) != value for other in peers)
         ]

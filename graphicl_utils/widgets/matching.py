@@ -16,10 +16,12 @@ _DIGESTS = {"kind", "fingerprint", "classes", "choices", "split", "selectors", "
 """What a run's record can check but not rebuild."""
 
 
-def differences(task: Task, run: Run) -> list[str]:
+def differences(task: Task, run: Run) -> dict[str, Any]:
+    """Return the run's value of each setting in which the task differs."""
     described = task.describe()
+    run = {**run, "seed": run.get("selection_seed", run["seed"])}  # A network's seed is its training's.
     ignored = {"dataset"} if run["method"] == "llm" else {"dataset", "wording"}  # A baseline reads no prompt.
-    return [key for key, value in described.items() if key not in ignored and run.get(key, value) != value]
+    return {key: run[key] for key in described if key in run.keys() - ignored and run[key] != described[key]}
 
 
 def check_own(task: Task, results: Results) -> None:
@@ -35,12 +37,12 @@ def check_own(task: Task, results: Results) -> None:
 def task_of(run: Run, given: Task | None) -> Task:
     """Return the run's task: the given one or a named dataset's, with the run's own settings."""
     task = given or TASKS[run["kind"]](_named_graph(run["dataset"]))
-    changes = {key: run[key] for key in differences(task, run) if key not in _DIGESTS}
+    changes = {key: value for key, value in differences(task, run).items() if key not in _DIGESTS}
     if str(changes.get("embeddings")).startswith("given:"):
         del changes["embeddings"]
     if changes and task.kind == run["kind"]:
         task = task.replace(**changes)
-    if keys := differences(task, run):
+    if keys := list(differences(task, run)):
         raise SettingError(f"{_mismatch(task, run, keys)}\nTo read its items, pass the task that was swept.")
     return task
 
@@ -54,6 +56,7 @@ def _named_graph(name: str) -> Any:
 
 def _mismatch(task: Task, run: Run, keys: list[str]) -> str:
     described = task.describe()
-    keys = [key for key in ("kind", "fingerprint") if key in keys][:1] or keys
+    # Another kind of task or another graph explains every other difference.
+    keys = [key for key in keys if key == "kind"] or [key for key in keys if key == "fingerprint"] or keys
     details = "; ".join(f"{key} is {described[key]!r} here and {run[key]!r} there" for key in keys)
     return f"This task on {task.graph.name} is not the one behind the run on {run['dataset']}: {details}."

@@ -25,7 +25,8 @@ def python(
 ) -> str:
     """Return code that leaves the current view's prompt in `prompt`, and a pinned one's in `pinned`."""
     given, model = _variable(catalog.given, "task"), _variable(llm, "llm")
-    lines, made, borrowed = [], None, {}
+    borrowed: dict[str, str] = {}
+    lines, made = [], None
     for (view, prompt), name in zip(views, ["pinned", "prompt"][-len(views) :], strict=True):
         if view.task is not made:
             made = view.task
