@@ -1,0 +1,112 @@
+"""What every notebook does first: make the best of the data, the model and the time at hand, and say how."""
+
+from __future__ import annotations
+
+import importlib.util
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from . import recorded as recordings
+from .datasets import load
+from .embeddings import DEFAULT_EMBEDDINGS, is_ready
+from .errors import DataError, MissingDependencyError, ModelError, check_choice
+from .files import PathLike
+from .graph import TextGraph
+from .llm import DEFAULT_MODEL, connect
+from .llm.base import LLM
+from .reading import read_graph
+from .results import Results
+from .runs import sweep
+from .tasks import LinkPrediction, NodeClassification, Task
+
+BUILT_IN = "scipy-docs"
+
+
+def open_graph(dataset: PathLike, edges: PathLike | None = None) -> TextGraph:
+    """Load a dataset by name, or read your files. If Cora cannot be had, take the built-in graph."""
+    if edges or Path(dataset).suffix:
+        return read_graph(dataset, edges or None)
+    try:
+        return load(str(dataset))
+    except DataError:
+        if dataset != "cora":
+            raise
+    print(
+        f"Cora is not on this computer and could not be downloaded, so this notebook uses the built-in graph, "
+        f'{BUILT_IN}.\ngi.load("cora") says which files it needs and where to put them.'
+    )
+    return load(BUILT_IN)
+
+
+def open_model(model: str | None = DEFAULT_MODEL, base_url: str | None = None, **options: Any) -> LLM | None:
+    """Connect to a model. Return None if none is named, or if the default one cannot run here."""
+    try:
+        if model:
+            return connect(model, **options, **({"base_url": base_url} if base_url else {}))
+    except (MissingDependencyError, ModelError) as error:
+        if model != DEFAULT_MODEL:
+            raise
+        print(f"The default model cannot run here. {str(error).splitlines()[0]}")
+    print("No model: this notebook shows recorded results, and leaves out the steps that need one.")
+    return None
+
+
+def open_task(graph: TextGraph, kind: str = "node", **settings: Any) -> Task:
+    """Make a task, with TF-IDF for similarity if the default embeddings can be neither read nor computed."""
+    check_choice("kind", kind, ["node", "link"])
+    if "embeddings" not in settings and not is_ready(graph) and not _can_embed():
+        print("Similarity uses TF-IDF, as the embedding model cannot run here.")
+        settings["embeddings"] = "tfidf"
+    return (NodeClassification if kind == "node" else LinkPrediction)(graph, **settings)
+
+
+def results(
+    task: Task,
+    llm: LLM | None,
+    templates: Sequence[str] | None = None,
+    n: int | None = None,
+    *,
+    recorded: bool = True,
+    live_n: int = 10,
+    **options: Any,
+) -> Results:
+    """Return a recorded run of this very sweep if there is one, and otherwise call `gi.sweep`.
+
+    With `n` None that is every recorded item, or `live_n` items computed now. `options` are `gi.sweep`'s.
+    """
+    found = _recorded(task, llm, templates, options) if recorded or llm is None else None
+    if found and (llm is None or (n or 0) <= len(found.items)):
+        found = found.select(n=n)
+        (run,) = found.runs.values()
+        print(f"Recorded results: {run['model']} on {len(found.items)} test items of {run['dataset']}.")
+        return found
+    if llm is None:
+        raise ModelError(
+            f"Nothing is recorded for this sweep on {task.graph.name}, and there is no model to run it.\n"
+            'Name a server, as in MODEL = "openai:NAME" with its BASE_URL, or use DATASET = "cora".'
+        )
+    print(f"Live results: {llm.name} on up to {n or live_n} test items of {task.graph.name}.")
+    return sweep(task, llm, templates, n or live_n, **options)
+
+
+def _recorded(
+    task: Task, llm: LLM | None, templates: Sequence[str] | None, options: dict[str, Any]
+) -> Results | None:
+    if set(options) - {"cot", "answer", "max_tokens"} or (llm and llm.spec != DEFAULT_MODEL):
+        return None
+    options = {"answer": "generate" if options.get("cot") else "score", **options}
+    if llm is None and isinstance(task.settings.embeddings, str) and task.settings.embeddings == "tfidf":
+        print(f"The recording chose similar nodes with {DEFAULT_EMBEDDINGS}, and not with TF-IDF.")
+        task = task.replace(embeddings=DEFAULT_EMBEDDINGS)
+    return recordings.find(task, DEFAULT_MODEL.partition(":")[2], templates, **options)
+
+
+def _can_embed() -> bool:
+    if not importlib.util.find_spec("sentence_transformers"):
+        return False
+    try:
+        import torch  # noqa: F401  It can be installed and still fail to load.
+    except (ImportError, OSError):
+        return False
+    return True

@@ -1,0 +1,27 @@
+"""The committed figures, drawn from the recordings alone: no model and no dataset."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from .. import analyses
+from ..figures import heat_map, save_figure
+from .catalog import load
+
+FIGURES: dict[str, Callable[[], Figure]] = {
+    "cora-heat-map": lambda: heat_map(load("cora-nodes")),
+    "cora-heat-map-gcn": lambda: heat_map(load("cora-nodes"), load("cora-baselines").select(method="gcn")),
+    "cora-links-heat-map": lambda: heat_map(load("cora-links")),
+    "cora-hops": lambda: analyses.hops(load("cora-nodes"), published=False).figure(),
+    "cora-selectors": lambda: analyses.selectors(load("cora-nodes")).figure(),
+    "cora-cot": lambda: analyses.cot(load("cora-cot")).figure(),
+    "scipy-docs-heat-map": lambda: heat_map(load("scipy-docs-nodes")),
+}
+
+
+def rebuild(folder: Path, ending: str = "png") -> list[Path]:
+    """Draw every figure into `folder`."""
+    return [save_figure(draw(), folder / f"{name}.{ending}") for name, draw in FIGURES.items()]

@@ -1,0 +1,85 @@
+"""Extending a recording, and checking one against the model."""
+
+from __future__ import annotations
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ..datasets import load as load_graph
+from ..errors import DataError
+from ..llm import DEFAULT_MODEL, connect
+from ..llm.base import LLM
+from ..results import Results
+from ..runs import sweep
+from ..runs.plan import Plan
+from ..tasks import LinkPrediction, NodeClassification, Task
+from .catalog import RECORDINGS, folder, load, names
+
+
+def make_task(name: str) -> Task:
+    recording = RECORDINGS[name]
+    return (NodeClassification if recording.kind == "node" else LinkPrediction)(load_graph(recording.dataset))
+
+
+def extend(name: str, n: int | None = None, llm: LLM | None = None) -> Results:
+    """Bring a recording up to `n` items, computing only those that it lacks, and save it."""
+    recording = RECORDINGS[name]
+    old, task, llm = _open(name, llm)
+    parts = [old] if old else []
+    for arm in recording.arms:
+        run = Plan(task, llm, recording.templates, **arm).describe()["id"]
+        done = set(old.select(run=run).items) if old and run in old.runs else set()
+        if items := [item for item in task.sample(n or recording.n) if item not in done]:
+            parts.append(sweep(task, llm, recording.templates, items=items, **arm))
+            if parts[-1].stopped:
+                break
+    merged = Results.merge(parts)
+    command = f"graphicl recorded extend {name} --n {len(merged.items)}"
+    runs = {key: {**run, "origin": "recorded", "command": command} for key, run in merged.runs.items()}
+    Results(merged.predictions.assign(origin="recorded"), runs).save(
+        folder() / f"{name}.parquet", replies=False
+    )
+    return merged
+
+
+def check(name: str, n: int = 2, llm: LLM | None = None) -> pd.DataFrame:
+    """Run a recording's first `n` items again, with no stored reply, and compare row by row."""
+    recording, recorded = RECORDINGS[name], load(name)
+    _, task, llm = _open(name, llm)
+    with tempfile.TemporaryDirectory() as scratch:
+        options = {"items": recorded.items[:n], "store": Path(scratch) / "replies.sqlite"}
+        live = Results.merge(
+            sweep(task, llm, recording.templates, **options, **arm) for arm in recording.arms
+        )
+    if live.stopped:
+        raise KeyboardInterrupt
+    keys = ["run", "template", *recorded.item_columns]
+    rows = live.predictions.merge(recorded.predictions, on=keys, suffixes=("", "_recorded"))
+    pairs = zip(rows["scores"], rows["scores_recorded"], strict=True)
+    answers = [rows[column].astype("str").fillna("") for column in ("predicted", "predicted_recorded")]
+    return rows[keys].assign(
+        same_prompt=rows["prompt"] == rows["prompt_recorded"],
+        same_prediction=(answers[0] == answers[1]) & (rows["status"] == rows["status_recorded"]),
+        score_difference=[np.abs(np.subtract(a, b)).max() if a and b else np.nan for a, b in pairs],
+    )
+
+
+def _open(name: str, llm: LLM | None) -> tuple[Results | None, Task, LLM]:
+    """Return a recording with its task and model, refusing if today's settings would not give the same run."""
+    old, task, recording = load(name) if name in names() else None, make_task(name), RECORDINGS[name]
+    revision = next(iter(old.runs.values()))["identity"].get("revision") if old else None
+    llm = llm or connect(DEFAULT_MODEL, revision=revision, dtype="float32")
+    now = [Plan(task, llm, recording.templates, **arm).describe() for arm in recording.arms]
+    for run in old.runs.values() if old else ():
+        changes = [
+            [k for k in new if new[k] != run.get(k) and k not in ("origin", "kit_version")] for new in now
+        ]
+        if differing := [key for key in min(changes, key=len) if key != "id"]:
+            raise DataError(
+                f"{name} was recorded with another {', '.join(differing)}, so new replies cannot be set beside it.\n"
+                f"Install the versions in requirements.txt, or delete {folder() / name}.parquet to record afresh."
+            )
+    return old, task, llm
