@@ -10,7 +10,7 @@ from ..errors import SettingError, check_choice
 
 NEED_TORCH = ("torch", "sentence-transformers")
 TORCH_EXTRAS = ("gnn", "vllm")
-CHOSEN_BY_VLLM = ("torch", "transformers", "huggingface-hub")
+CHOSEN_BY_VLLM = ("torch", "transformers", "numpy")
 """vLLM has its own bounds on these, which the kit's pins fall outside."""
 
 
