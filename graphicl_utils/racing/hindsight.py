@@ -5,16 +5,17 @@ from __future__ import annotations
 import json
 
 from ..errors import SettingError
+from ..files import PathLike
 from ..results import Results
 from ..runs.ledger import Ledger
 from ..runs.plan import Plan
 from ..store import Store
 
 
-def from_store(plan: Plan) -> Results | None:
+def from_store(plan: Plan, path: PathLike | None) -> Results | None:
     """Return the plan's results if every reply is stored."""
     ledger = Ledger(plan)
-    with Store() as store:
+    with Store(path) as store:
         for steps in plan:
             wanted = [step.key for step in steps if ledger.add(step)]
             replies = store.get(wanted)

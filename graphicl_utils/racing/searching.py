@@ -13,11 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import SettingError, check_count
+from ..files import PathLike
 from ..llm.base import LLM
 from ..results import Results
 from ..runs import sweep
 from ..runs.budget import Budget
 from ..runs.plan import Plan
+from ..runs.progress import Bar
 from ..tasks import Task
 from . import hindsight
 from .halving import Round, race
@@ -42,6 +44,7 @@ def search(
     known: Results | None = None,
     limit: Budget | None = None,
     progress: bool = True,
+    store: PathLike | None = None,
 ) -> Search:
     """Race `templates` (default: the paper's) on `n` validation items, and report the winner on test items.
 
@@ -58,13 +61,13 @@ def search(
     on_test = None if known is None else hindsight.from_results(test, known)
     if limit is not None and not isinstance(limit, Budget):
         raise SettingError(f"limit= takes a gi.Budget, such as gi.Budget(requests=1000), not {limit!r}.")
-    ask = partial(sweep, task, llm, budget=limit, progress=progress, **mode)
+    ask = partial(sweep, task, llm, budget=limit, store=store, **mode)
     parts: list[Results] = []
 
     def oracle(alive: list[int], batch: range) -> NDArray[np.bool_]:
-        parts.append(
-            ask([codes[place] for place in alive], on="valid", items=valid.items[batch.start : batch.stop])
-        )
+        # A plain bar, since a notebook would otherwise draw a heat map of every round.
+        bar, items = Bar(f"Round {len(parts) + 1}", progress), valid.items[batch.start : batch.stop]
+        parts.append(ask([codes[place] for place in alive], on="valid", items=items, progress=bar))
         if parts[-1].stopped:
             raise _StoppedError
         # A sweep's rows go item by item, each with its templates in the order given.
@@ -79,9 +82,9 @@ def search(
     if raced is not None and raced.stopped:
         return outcome(winner=None, test=None, best_on_test=None, stopped=raced.stopped)
     winner = codes[rounds[-1].kept[0] if rounds else 0]
-    tested, best = ask(winner, items=test.items), None
+    tested, best = ask(winner, items=test.items, progress=Bar(f"{winner} on test", progress)), None
     if not tested.stopped:
-        on_test = hindsight.from_store(test) if on_test is None else on_test
+        on_test = hindsight.from_store(test, store) if on_test is None else on_test
         best = None if on_test is None else next((row for _, row in on_test.best(1).iterrows()), None)
     return outcome(winner=winner, test=tested, best_on_test=best, stopped=tested.stopped)
 
@@ -92,10 +95,11 @@ def _count_prompts(budget: float, templates: int, items: int) -> int:
             f"budget must be a share of the exhaustive sweep, such as 0.2, or a number of prompts, not {budget!r}. "
             "A gi.Budget goes in limit=."
         )
-    prompts = int(round(budget * templates * items, 6) if budget <= 1 else budget)
-    if templates > 1 and prompts < templates:
+    if budget <= 1:
+        return max(int(round(budget * templates * items, 6)), templates)
+    if budget < templates:
         raise SettingError(
-            f"A budget of {prompts} prompts cannot try each of {templates} templates once. "
-            "Raise budget= or n=, or search fewer templates."
+            f"A budget of {budget} prompts cannot try each of {templates} templates once. "
+            "Raise budget=, or search fewer templates."
         )
-    return prompts
+    return int(budget)

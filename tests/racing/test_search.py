@@ -115,6 +115,14 @@ def test_links_with_every_default(toy):
     assert found.summary()["accuracy"].is_monotonic_increasing
 
 
+def test_a_tiny_validation_set_still_tries_every_template(toy, tmp_path):
+    task, store = gi.NodeClassification(toy, embeddings="tfidf"), tmp_path / "own.sqlite"
+    gi.sweep(task, FakeLLM(), n=2, store=store, progress=False)
+    found = gi.search(task, FakeLLM(), n=2, store=store, progress=False)
+    assert found.prompts == 55
+    assert found.best_on_test["n"] == 2
+
+
 def test_one_template_needs_no_race(task):
     found = search(task, FakeLLM(), "xxgr", n=3)
     assert (found.winner, found.prompts, len(found.test)) == ("XXGR", 0, 3)
