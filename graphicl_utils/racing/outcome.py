@@ -52,6 +52,8 @@ class Search:
         if self.valid is not None:
             cost += f", {self.valid.usage()['requests']:,} of them distinct"
         sentences = [f"{self.winner or 'No template'} won, after {cost}."]
+        if self.winner and len(self.rounds) and (tied := self.rounds["tied"].iloc[-1]):
+            sentences.append(f"It is only the first listed of {tied + 1} that tied.")
         parts = [part.predictions for part in (self.valid, self.test) if part is not None]
         if failed := sum(int((rows["status"] == "failed").sum()) for rows in parts):
             sentences.append(f"{failed:,} failed requests counted as wrong, and may have decided the race.")
@@ -81,13 +83,11 @@ class Search:
 
 
 def round_table(rounds: list[Round], codes: list[str]) -> pd.DataFrame:
-    """Lay out the rounds. `items` and the leader's `accuracy` count all rounds so far."""
+    """Lay out the rounds. `items` and the leader's `accuracy` cover all rounds so far; `tied` counts its equals."""
     rows = []
     for number, one in enumerate(rounds, 1):
-        leader, seen = codes[one.templates[one.hits.index(max(one.hits))]], one.items.stop
-        rows.append(
-            (number, len(one.templates), seen, one.prompts, leader, max(one.hits) / seen, len(one.kept))
-        )
-    return pd.DataFrame(
-        rows, columns=["round", "templates", "items", "prompts", "leader", "accuracy", "kept"]
-    )
+        most, seen = max(one.hits), one.items.stop
+        lead = codes[one.templates[one.hits.index(most)]], most / seen, one.hits.count(most) - 1
+        rows.append((number, len(one.templates), seen, one.prompts, *lead, len(one.kept)))
+    columns = ["round", "templates", "items", "prompts", "leader", "accuracy", "tied", "kept"]
+    return pd.DataFrame(rows, columns=columns)

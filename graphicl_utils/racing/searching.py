@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from numbers import Real
@@ -61,7 +61,7 @@ def search(
     on_test = None if known is None else hindsight.from_results(test, known)
     if limit is not None and not isinstance(limit, Budget):
         raise SettingError(f"limit= takes a gi.Budget, such as gi.Budget(requests=1000), not {limit!r}.")
-    ask = partial(sweep, task, llm, budget=limit, store=store, **mode)
+    ask: Callable[..., Results] = partial(sweep, task, llm, budget=limit, store=store, **mode)
     parts: list[Results] = []
 
     def oracle(alive: list[int], batch: range) -> NDArray[np.bool_]:

@@ -120,6 +120,7 @@ def test_a_tiny_validation_set_still_tries_every_template(toy, tmp_path):
     gi.sweep(task, FakeLLM(), n=2, store=store, progress=False)
     found = gi.search(task, FakeLLM(), n=2, store=store, progress=False)
     assert found.prompts == 55
+    assert f"of {found.valid.predictions['correct'].sum()} that tied" in repr(found)
     assert found.best_on_test["n"] == 2
 
 
