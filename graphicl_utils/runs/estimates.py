@@ -10,6 +10,7 @@ from html import escape
 from tqdm.auto import tqdm
 
 from ..errors import ModelError, check_count
+from ..files import PathLike
 from ..llm.base import LLM, Failure, Reply, Request
 from ..selection import Item
 from ..store import Store
@@ -98,6 +99,7 @@ def estimate(
     output_price: float | None = None,
     pilot: int = 0,
     progress: bool = True,
+    store: PathLike | None = None,
 ) -> Estimate:
     """Count what `gi.sweep` would send with these arguments, at your prices per million tokens.
 
@@ -106,9 +108,9 @@ def estimate(
     """
     prices, pilot = Prices.given(input_price, output_price), check_count("pilot", pilot, 0)
     plan = Plan(task, llm, templates, n, cot=cot, answer=answer, on=on, max_tokens=max_tokens, items=items)
-    with Store() as store:
-        replies, seconds = _run_pilot(plan, store, pilot) if pilot else (0, None)
-        census = _Census(plan, store, progress)
+    with Store(store) as stored:
+        replies, seconds = _run_pilot(plan, stored, pilot) if pilot else (0, None)
+        census = _Census(plan, stored, progress)
     new = len(census.keys) - census.stored
     read, most_written = census.input_tokens(), new * plan.max_tokens
     written = round(new * census.written / census.stored) if census.stored else most_written

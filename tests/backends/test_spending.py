@@ -26,6 +26,11 @@ def test_an_estimate_sends_nothing_and_matches_the_sweep(task):
     assert (after.new, after.cost, after.hours, after.pilot) == (0, 0, 0, 0)
 
 
+def test_an_estimate_reads_the_sweeps_own_store(task, tmp_path):
+    gi.sweep(task, FakeLLM(), "XXXX", n=2, store=tmp_path / "own.sqlite")
+    assert gi.estimate(task, FakeLLM(), "XXXX", n=3, store=tmp_path / "own.sqlite").new == 1
+
+
 def test_a_large_sweep_is_scaled_from_a_sample(task, monkeypatch):
     exact = gi.estimate(task, FakeLLM(), n=6).input_tokens
     monkeypatch.setattr(estimates, "COUNTED", 60)
