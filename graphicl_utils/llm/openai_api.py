@@ -48,7 +48,7 @@ class OpenAILLM(LLM):
         if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not timeout > 0:
             raise SettingError(f"timeout must be a positive number of seconds, not {timeout!r}.")
         self.timeout = timeout
-        self.extra = _check_extra(extra_body) | (
+        self.extra: dict[str, Any] = _check_extra(extra_body) | (
             {"reasoning_effort": reasoning_effort} if reasoning_effort else {}
         )
         self.refused: set[str] = set()

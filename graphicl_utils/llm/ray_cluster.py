@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from ..errors import GraphICLError, ModelError, SettingError, check_count
 from . import connect, ray_replicas
@@ -51,7 +51,7 @@ class RayLLM(LLM):
             if not isinstance(amount, int | float) or not amount >= 0:
                 raise SettingError(f"{name} must be a number of at least 0, not {amount!r}.")
         # The driver's copy counts tokens and names the stored replies. It never loads weights.
-        self.model: Any = connect(model, **options)
+        self.model = cast("Any", connect(model, **options))
         self.name, self.spec, self.answers = self.model.name, f"ray:{model}", self.model.answers
         self.timeout = timeout
         # What the driver settled for itself is pinned, so that every replica answers alike.
@@ -83,7 +83,8 @@ class RayLLM(LLM):
         if (first := next(fresh, None)) is None:
             return
         ray, replicas = ray_replicas.library(), ray_replicas.replicas_for(self._order)
-        queued, idle = deque([first]), []
+        queued = deque([first])
+        idle: list[Any] = []
         # A replica gets work once it has answered `ready`, so none waits for one that Ray cannot place.
         calls: dict[Any, tuple[Any, Batch | None]] = {
             _ready(replica): (replica, None) for replica in replicas
@@ -91,6 +92,7 @@ class RayLLM(LLM):
         trouble: BaseException | None = None
         fatal, last_busy = False, time.monotonic()
         while True:
+            # One batch is held in hand, to tell the end of the work from a wait for a replica.
             while not fatal and (idle or not queued):
                 if (batch := queued.popleft() if queued else next(fresh, None)) is None:
                     break

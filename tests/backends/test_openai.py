@@ -4,6 +4,8 @@ import _thread
 import asyncio
 import json
 import socket
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -14,6 +16,7 @@ from graphicl_utils.llm.base import Failure, Reply
 from graphicl_utils.llm.openai_chat import build_body
 from graphicl_utils.llm.openai_endpoint import Server
 
+from ..conftest import ROOT
 from .server import completion, error, outcomes, question, questions, text_of
 
 ESSAY = "We study how convolutional networks generalise on citation graphs, with 12 benchmarks. " * 300
@@ -229,3 +232,13 @@ def test_llama_cpp_gives_one_slots_window_and_must_serve_the_model(server, conne
 def test_only_vllm_can_score(connect):
     with pytest.raises(ModelError, match="cannot score"):
         outcomes(connect(), [question(answer="score", choices=("a", "b"))])
+
+
+def test_a_server_is_usable_without_torch(server):
+    code = (
+        "import sys; sys.modules['torch'] = sys.modules['transformers'] = None; import graphicl_utils as gi;"
+        f"llm = gi.connect('openai:m', base_url='{server.url}');"
+        "gi.sweep(gi.NodeClassification(gi.load('toy')), llm, '1RGR', n=2)"
+    )
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)
+    assert len(server.bodies) == 2

@@ -129,7 +129,7 @@ def test_one_engine_is_started_late_reused_and_replaced(engine, vllm):
     for _ in range(2):
         outcomes(engine(tensor_parallel_size=2), [question()])
     assert [settings["tensor_parallel_size"] for settings in vllm.started] == [2]
-    outcomes(other := engine(quantization="fp8"), [question()])
+    outcomes(other := engine(quantization="awq"), [question()])
     other.close()
     assert vllm.stopped == vllm.started and len(vllm.started) == 2
 
@@ -155,6 +155,6 @@ def test_an_engine_that_died_between_runs_is_restarted(engine, vllm):
 
 def test_identity_holds_only_what_affects_a_reply(engine):
     same = engine(tensor_parallel_size=2, gpu_memory_utilization=0.5, batch_size=8, hf_token="secret")
-    assert engine().identity() == same.identity() != engine(quantization="fp8").identity()
+    assert engine().identity() == same.identity() != engine(quantization="awq").identity()
     with pytest.raises(SettingError, match="logprobs_mode"):
         engine(logprobs_mode="processed_logits")
