@@ -28,7 +28,6 @@ Sets up .venv if it is not up to date, then runs:
 OWN_COMMANDS = ("lab", "test", "setup")
 EXTRAS_FOR = {"test": ["dev"], "bundle": ["bundle"]}
 LAB_OPTIONS = (
-    "--FileContentsManager.preferred_dir=notebooks",
     "--LabApp.news_url=None",
     "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
     "--LabApp.extension_manager=readonly",
@@ -103,5 +102,9 @@ def _lab(env: Environment, arguments: list[str]) -> int:
     if not settings.exists():
         settings.parent.mkdir(parents=True, exist_ok=True)
         settings.write_text(json.dumps(LAB_SETTINGS), encoding="utf-8")
-    os.chdir(env.root)  # Served from the kit's root, so that the notebooks' links to docs/ work.
-    return env.hand_over("jupyterlab", [*LAB_OPTIONS, *arguments])
+    # Served from the kit's root, so that the notebooks' links to docs/ work.
+    place = [f"--ServerApp.root_dir={env.root}"]
+    if (env.root / "notebooks").is_dir():
+        place.append(f"--FileContentsManager.preferred_dir={env.root / 'notebooks'}")
+    chosen = any("root_dir" in word or "notebook-dir" in word for word in arguments)
+    return env.hand_over("jupyterlab", [*LAB_OPTIONS, *([] if chosen else place), *arguments])

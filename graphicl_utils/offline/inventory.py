@@ -42,7 +42,9 @@ def report(load_torch: bool = True) -> int:
     if root:
         count = len(list(root.glob("data/recorded/**/*.parquet")))
         remedy = "Copy data/recorded/ from a fresh copy of the kit."
-        has |= checking.show([Finding("Recorded results", count > 0, f"{count} files", remedy)])
+        has |= checking.show(
+            [Finding("Recorded results", count > 0, f"{count} file{'s' * (count != 1)}", remedy)]
+        )
     print(f"\nExtras installed: {', '.join(e for e, module in EXTRAS.items() if _found(module)) or 'none'}")
 
     local = has["PyTorch"] and has[f"Model {chat}"]

@@ -54,6 +54,7 @@ def test_lab_uses_this_environment_and_asks_for_no_news(installed, run):
     seen = report(run(installed, "lab", "--no-browser"))
     assert seen["module"] == "jupyterlab"
     assert {"--LabApp.news_url=None", "--no-browser"} <= set(seen["arguments"])
+    assert f"--ServerApp.root_dir={installed}" in seen["arguments"]
     assert seen["variables"]["JUPYTER_PATH"].startswith(str(installed / ".venv"))
     assert seen["variables"]["PATH"].startswith(str(Environment(installed).scripts))
 
