@@ -44,7 +44,9 @@ def is_ready(graph: TextGraph, source: Source = DEFAULT_EMBEDDINGS) -> bool:
     """Say whether `embed` can answer without running a model."""
     if not is_name(source) or source == "tfidf":
         return True
-    return all(path.is_file() for path, _ in _chunks(graph.texts(), ALIASES.get(str(source), str(source))))
+    return all(
+        path.is_file() for path, _ in chunk_files(graph.texts(), ALIASES.get(str(source), str(source)))
+    )
 
 
 def embedding_name(graph: TextGraph, source: Source) -> str:
@@ -92,7 +94,7 @@ def _tfidf(texts: list[str]) -> Matrix:
         raise DataError("TF-IDF found no words in the nodes' text. Give other embeddings=.") from error
 
 
-def _chunks(texts: list[str], model: str) -> list[tuple[Path, list[str]]]:
+def chunk_files(texts: list[str], model: str) -> list[tuple[Path, list[str]]]:
     chunks = [texts[start : start + CHUNK] for start in range(0, len(texts), CHUNK)]
     return [(home() / "embeddings" / FORMAT / f"{digest(model, chunk)[:32]}.npy", chunk) for chunk in chunks]
 
@@ -100,7 +102,7 @@ def _chunks(texts: list[str], model: str) -> list[tuple[Path, list[str]]]:
 def _encode(texts: list[str], model: str) -> NDArray[np.float32]:
     from tqdm.auto import tqdm
 
-    chunks = _chunks(texts, model)
+    chunks = chunk_files(texts, model)
     if missing := [(path, chunk) for path, chunk in chunks if _read(path, len(chunk)) is None]:
         library = require("sentence_transformers", 'Embedding by a model (embeddings="tfidf" needs none)')
         encoder = load_cached_first(model, lambda **where: library.SentenceTransformer(model, **where))

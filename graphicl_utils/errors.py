@@ -4,8 +4,13 @@ from __future__ import annotations
 
 import difflib
 import importlib
+import sys
+import traceback
+import warnings
 from collections.abc import Iterable
+from itertools import takewhile
 from numbers import Integral
+from pathlib import Path
 from types import ModuleType
 
 
@@ -35,6 +40,14 @@ class MissingDependencyError(GraphICLError, ImportError):
 
 class GraphICLWarning(UserWarning):
     """Something that affects a result, though the work went on."""
+
+
+def warn(message: str) -> None:
+    """Give a GraphICLWarning that points at the user's own call."""
+    package = str(Path(__file__).parent)
+    callers = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))
+    depth = len(list(takewhile(lambda file: file.startswith(package), callers)))
+    warnings.warn(message, GraphICLWarning, stacklevel=depth + 1)
 
 
 def require(module: str, purpose: str, extra: str | None = None) -> ModuleType:

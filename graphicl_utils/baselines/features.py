@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ..embeddings import ALIASES, Matrix, Source, embed, embedding_name, is_name
-from ..errors import DataError, GraphICLWarning, check_choice
+from ..errors import DataError, check_choice, warn
 from ..graph import TextGraph
 from ..tasks import Task
 
@@ -22,11 +21,9 @@ def node_features(task: Task, source: Source) -> tuple[Matrix, str]:
     graph = task.visible
     if not is_name(source):
         if task.kind == "link":
-            warnings.warn(
+            warn(
                 "If these features were trained on the graph, as GIA's are, they encode the held-out edges "
-                "and link accuracy will be too high.",
-                GraphICLWarning,
-                stacklevel=3,
+                "and link accuracy will be too high."
             )
         return unit_rows(embed(graph, source)), embedding_name(graph, source)
     name = str(source)

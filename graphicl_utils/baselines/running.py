@@ -12,7 +12,7 @@ from ..embeddings import Source
 from ..errors import SettingError, check_choice, check_count, require
 from ..llm.base import LLM
 from ..results import Results
-from ..runs.plan import _own_items
+from ..runs.plan import check_items
 from ..selection import Item
 from ..tasks import Task
 from . import controls, linear
@@ -74,7 +74,7 @@ def baseline(
     suited = [name for name, known in METHODS.items() if task.kind in known.kinds]
     check_choice(f"The method of a {task.kind} task", method, ["vote", *suited])
     _refuse_unused(method, {"features": features, "template": template, "llm": llm, **settings})
-    asked = task.sample(n, on) if items is None else _own_items(task, items, n, on)
+    asked = task.sample(n, on) if items is None else check_items(task, items, n, on)
     if not asked:
         raise SettingError("There is nothing to predict. Give at least one item.")
     if method == "vote":

@@ -14,6 +14,7 @@ from ..llm import DEFAULT_MODEL
 if TYPE_CHECKING:
     from ..graph import TextGraph
     from ..llm.base import LLM
+    from ..runs.budget import Budget
     from ..tasks import Task
 
 
@@ -29,7 +30,7 @@ def add_task_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--embeddings", help='a sentence-transformers model, "bert", "tfidf" or a .npy file')
     group.add_argument("--wording", metavar="FILE", help="your wording file")
     group.add_argument("--preset", choices=["paper"], help="full texts and generated answers")
-    _add_pairs(group, "--set", "any other setting of the task, such as max_neighbors=3")
+    add_pairs(group, "--set", "any other setting of the task, such as max_neighbors=3")
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +38,7 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--model", default=DEFAULT_MODEL, help="BACKEND:MODEL (default: %(default)s)")
     group.add_argument("--base-url", metavar="URL", help="an OpenAI-compatible server, for openai:MODEL")
     group.add_argument("--context", type=int, help="the model's window, in tokens")
-    _add_pairs(group, "--option", "any other option of the backend, such as dtype=float32")
+    add_pairs(group, "--option", "any other option of the backend, such as dtype=float32")
 
 
 def add_sweep_options(parser: argparse.ArgumentParser, n: int | None = None) -> None:
@@ -48,6 +49,13 @@ def add_sweep_options(parser: argparse.ArgumentParser, n: int | None = None) -> 
     group.add_argument("--answer", choices=["score", "generate", "choice"], help="default: the backend's")
     group.add_argument("--cot", nargs="?", const="appended", default=False, choices=["appended", "inline"])
     group.add_argument("--max-tokens", type=int, help="the longest generated reply")
+
+
+def add_budget_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("budget")
+    group.add_argument("--max-cost", type=float, help="stop before spending more than this")
+    group.add_argument("--input-price", type=float, help="per million prompt tokens")
+    group.add_argument("--output-price", type=float, help="per million generated tokens")
 
 
 def sample_size(text: str) -> int | None:
@@ -71,6 +79,12 @@ def make_llm(args: argparse.Namespace) -> LLM:
     return gi.connect(args.model, **_given(args, "base_url", "context") | dict(args.option))
 
 
+def make_budget(args: argparse.Namespace) -> Budget | None:
+    if args.max_cost is None:
+        return None
+    return gi.Budget(cost=args.max_cost, input_price=args.input_price, output_price=args.output_price)
+
+
 def sweep_arguments(args: argparse.Namespace) -> dict[str, Any]:
     """Return the keyword arguments of `gi.sweep` that `add_sweep_options` covers."""
     codes = args.templates and [code for word in args.templates for code in word.split(",") if code]
@@ -81,7 +95,7 @@ def _given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
     return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
 
 
-def _add_pairs(group: Any, flag: str, about: str) -> None:
+def add_pairs(group: Any, flag: str, about: str) -> None:
     group.add_argument(flag, type=_pair, action="append", default=[], metavar="NAME=VALUE", help=about)
 
 

@@ -42,8 +42,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=Path, metavar="FOLDER", help="default: a folder under GRAPHICL_HOME/runs"
     )
-    options._add_pairs(parser, "--set", "a setting of the tasks, such as embeddings=tfidf")
+    options.add_pairs(parser, "--set", "a setting of the tasks, such as embeddings=tfidf")
     options.add_model_options(parser)
+    options.add_budget_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -59,7 +60,9 @@ def run(args: argparse.Namespace) -> int:
         return 0
     llm = options.make_llm(args) if steps["prompts"].any() else None
     given = {"trained": args.trained, "gia": args.gia, "answer": args.answer, "max_tokens": args.max_tokens}
-    outcome = reproduce(args.name, llm, args.n, datasets=chosen, **given | dict(args.set))
+    outcome = reproduce(
+        args.name, llm, args.n, datasets=chosen, budget=options.make_budget(args), **given | dict(args.set)
+    )
     print(f"\n{outcome}")
     _save(outcome, args.out or _folder(outcome, args))
     if outcome.stopped:

@@ -19,7 +19,6 @@ from . import INTERRUPTED, options
 
 if TYPE_CHECKING:
     from ..results import Results
-    from ..runs.budget import Budget
     from ..tasks import Task
 
 DEFAULT_N = 30
@@ -38,14 +37,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default="logistic-neighbors",
         help="the heat map's: a method of gi.baseline, or an accuracy from 0 to 1 (default: %(default)s)",
     )
-    group = parser.add_argument_group("budget")
-    group.add_argument("--max-cost", type=float, help="stop before spending more than this")
-    group.add_argument("--input-price", type=float, help="per million prompt tokens")
-    group.add_argument("--output-price", type=float, help="per million generated tokens")
+    options.add_budget_options(parser)
 
 
 def run(args: argparse.Namespace) -> int | None:
-    budget, task = _budget(args), options.make_task(args)
+    budget, task = options.make_budget(args), options.make_task(args)
     print(repr(task)[1:-1], flush=True)
     # Before the model, so that a mistaken --baseline shows at once and not after hours.
     baseline = _baseline(task, args)
@@ -56,12 +52,6 @@ def run(args: argparse.Namespace) -> int | None:
     if results.stopped:
         return INTERRUPTED if results.stopped == "interrupted" else 1
     return 1 if (results.predictions["status"] == "failed").any() else None
-
-
-def _budget(args: argparse.Namespace) -> Budget | None:
-    if args.max_cost is None:
-        return None
-    return gi.Budget(cost=args.max_cost, input_price=args.input_price, output_price=args.output_price)
 
 
 def _baseline(task: Task, args: argparse.Namespace) -> Results | float | None:

@@ -5,10 +5,9 @@ from __future__ import annotations
 import shutil
 from pathlib import Path
 
-from ..errors import DataError, SettingError, check_choice
+from ..errors import DataError, SettingError, check_choice, warn
 from ..files import PathLike, atomic
 from ..graph import TextGraph
-from ..reading.raw import warn
 from . import prepared
 from .amazon import AMAZON
 from .arxiv import ARXIV, ARXIV_2023

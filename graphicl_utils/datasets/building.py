@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..errors import DataError
+from ..errors import DataError, warn
 from ..graph import TextGraph
-from ..reading.raw import warn
 from .download import Fetcher, UnusableError, public
 from .spec import Dataset, Source
 

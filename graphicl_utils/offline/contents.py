@@ -40,7 +40,7 @@ def copy_dataset(name: str, vectors: list[str], folder: Path) -> list[Path]:
     graph = datasets.load(name)
     for model in vectors:
         embeddings.embed(graph, model)
-        for path, _ in embeddings._chunks(graph.texts(), model):
+        for path, _ in embeddings.chunk_files(graph.texts(), model):
             copied.append(_copy(path, folder / HOME / path.relative_to(home())))
     return copied
 

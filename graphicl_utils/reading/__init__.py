@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..errors import DataError, SettingError, check_choice
+from ..errors import DataError, SettingError, check_choice, warn
 from ..graph import GraphInfo, TextGraph
 from . import columns
 from .columns import Choice
@@ -17,7 +17,6 @@ from .formats import sheet_names
 from .inputs import as_path, as_table, from_networkx, is_networkx
 from .labels import Classes, read_labels, read_split
 from .nodes import check_row_numbers, index_column, read_ids, read_texts
-from .raw import warn
 from .releases import read_release
 from .table import Table, first
 

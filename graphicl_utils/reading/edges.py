@@ -13,10 +13,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..errors import DataError
+from ..errors import DataError, warn
 from ..graph import NodeIds
 from . import columns
-from .raw import check_limit, warn
+from .raw import check_limit
 from .table import SPACES, WHOLE, Table, as_text, first
 
 QUOTED = re.compile(r"'(?:[^'\\]|\\.)*'" r'|"(?:[^"\\]|\\.)*"')

@@ -10,8 +10,8 @@ from typing import Any
 
 import pandas as pd
 
-from ..errors import DataError, SettingError
-from .raw import LIMITS, warn
+from ..errors import DataError, SettingError, warn
+from .raw import LIMITS
 from .table import WHOLE, Table, as_text, first
 
 Classes = Iterable[Any] | Mapping[Any, str]

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from ..errors import DataError
+from ..errors import DataError, warn
 from ..graph import NodeIds
 from . import columns
-from .raw import warn
 from .table import Table, first, plain
 
 

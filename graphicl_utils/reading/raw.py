@@ -4,15 +4,11 @@ from __future__ import annotations
 
 import gzip
 import re
-import sys
-import traceback
 import unicodedata
-import warnings
 import zlib
-from itertools import takewhile
 from pathlib import Path
 
-from ..errors import DataError, GraphICLWarning, SettingError
+from ..errors import DataError, SettingError, warn
 
 LIMITS = {"bytes": 2_000_000_000, "nodes": 5_000_000, "edges": 50_000_000, "classes": 1_000}
 GZIP = b"\x1f\x8b"
@@ -99,11 +95,3 @@ def tidy_text(text: str) -> str:
     """Give equal text one spelling, whichever system saved it."""
     text = re.sub(r"\r+\n?", "\n", text) if "\r" in text else text
     return unicodedata.normalize("NFC", text.replace("\u00a0", " ").replace("\0", ""))
-
-
-def warn(message: str) -> None:
-    """Tell the user how something doubtful was read, pointing at their own call."""
-    package = str(Path(__file__).parent.parent)
-    callers = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))
-    depth = len(list(takewhile(lambda file: file.startswith(package), callers)))
-    warnings.warn(message, GraphICLWarning, stacklevel=depth + 1)

@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ..errors import DataError
-from .raw import check_limit, tidy_text, warn
+from ..errors import DataError, warn
+from .raw import check_limit, tidy_text
 
 Row = tuple[int, list[str]]
 """A line number and that line's cells."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +11,7 @@ from .. import __version__
 from ..analyses.parts import shows_labels
 from ..baselines import baseline
 from ..datasets import load
-from ..errors import DataError, GraphICLWarning, MissingDependencyError, ModelError, SettingError
+from ..errors import DataError, MissingDependencyError, ModelError, SettingError, warn
 from ..files import PathLike, home
 from ..graph import TextGraph
 from ..hashing import digest
@@ -105,7 +104,7 @@ def _load(
         raise DataError(f"Nothing was run, since no dataset could be had ({', '.join(missing)}).{causes}")
     if missing:
         message = f"Going on without {', '.join(missing)}, which could not be had.{causes}"
-        warnings.warn(message, GraphICLWarning, stacklevel=3)
+        warn(message)
     return graphs, missing
 
 

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import re
-import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from ..errors import DataError, GraphICLWarning, SettingError, check_choice, check_count
+from ..errors import DataError, SettingError, check_choice, check_count, warn
 from ..graph import PARTS, pair_keys
 from ..hashing import digest
 from ..parsing import make_reader
@@ -71,11 +70,9 @@ def read_predictions(
     if not kept:
         raise DataError(f"{table.name} holds no {on} item of this task. Check its split, by= and on=.")
     if len(kept) < max(len(items), total := len(getattr(task, on))):
-        warnings.warn(
+        warn(
             f"{table.name} covers {len(kept):,} of the {total:,} {on} items; {len(items) - len(kept):,} other rows "
-            "were left out. Check that the system used this split, or it may have trained on these items.",
-            GraphICLWarning,
-            stacklevel=2,
+            "were left out. Check that the system used this split, or it may have trained on these items."
         )
     facts: dict[str, Any] = {"on": on, "seed": check_count("seed", seed, minimum=0), "trained_on": trained_on}
     chosen = [items[row] for row in kept], [predicted[row] for row in kept]

@@ -53,7 +53,7 @@ class Plan:
             task.templates if templates is None else [templates] if isinstance(templates, str) else templates
         )
         self.templates = list(dict.fromkeys(task.template(code) for code in codes))
-        self.items = task.sample(n, on) if items is None else _own_items(task, items, n, on)
+        self.items = task.sample(n, on) if items is None else check_items(task, items, n, on)
         if not (self.templates and self.items):
             raise SettingError("There is nothing to run. Give at least one template and one item.")
         self.answer = task.default_answer(llm, cot) if answer is None else answer
@@ -105,7 +105,8 @@ class Plan:
         )
 
 
-def _own_items(task: Task, items: Iterable[Item], n: int | None, on: str) -> list[Item]:
+def check_items(task: Task, items: Iterable[Item], n: int | None, on: str) -> list[Item]:
+    """Return the first `n` distinct items, refusing any that are not in that part of the split."""
     check_choice("on", on, ["train", "valid", "test"])
     chosen = list(dict.fromkeys(task.check_item(item) for item in items))
     if strays := set(chosen) - set(getattr(task, on)):

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from ..errors import GraphICLWarning, ModelError
+from ..errors import ModelError, warn
 from ..files import PathLike
 from ..llm.base import LLM, Outcome, Reply, Request
 from ..results import Results
@@ -123,4 +122,4 @@ def _warn(results: Results, asked: int) -> None:
             f"running again retries them. The first: {errors.iloc[0]}"
         )
     for message in messages:
-        warnings.warn(message, GraphICLWarning, stacklevel=3)
+        warn(message)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import warnings
 from numbers import Integral, Real
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..embeddings import is_name
-from ..errors import GraphICLWarning, SettingError, check_choice
+from ..errors import SettingError, check_choice, warn
 from ..graph import NodeIds, TextGraph, pair_keys
 from ..hashing import uniform
 from ..link_splits import given_pairs, link_split, thin
@@ -58,11 +57,9 @@ class LinkPrediction(Task):
             self.split["train"] = thin(self.split["train"], train_share, seed)
         self.train_share = train_share
         if not is_name(self.settings.embeddings):
-            warnings.warn(
+            warn(
                 "If these embeddings were trained on the graph, as GIA's are, they encode the held-out edges "
-                "and link accuracy will be too high.",
-                GraphICLWarning,
-                stacklevel=2,
+                "and link accuracy will be too high."
             )
         train = self.split["train"]
         order = np.argsort(pair_keys(train.ends, len(graph)))  # Ties go to the pair of lower indices.

@@ -77,7 +77,7 @@ def test_a_folder_that_would_be_harmed_is_refused(fresh, place):
 
 
 def test_cora_and_its_embeddings_load_from_the_bundle_alone(bundle, cora, monkeypatch, tmp_path):
-    for number, (path, texts) in enumerate(embeddings._chunks(cora.texts(), MODEL)):
+    for number, (path, texts) in enumerate(embeddings.chunk_files(cora.texts(), MODEL)):
         path.parent.mkdir(parents=True, exist_ok=True)
         np.save(path, np.full((len(texts), 2), number, np.float32))
     vectors = embeddings.embed(cora, MODEL)
