@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from ..results import Results
     from ..tasks import Task
 
-DEFAULT_N = 30
+DEFAULT_N = 25
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -95,5 +95,8 @@ def _save(results: Results, baseline: Results | float | None, folder: Path | Non
         folder = home() / "runs" / re.sub(r"[^\w.-]+", "_", name)
     print(f"\nResults:  {results.save(folder / 'results.parquet')}")
     figure = gi.heat_map(results, baseline)
-    paths = [save_figure(figure, folder / f"heat-map.{ending}") for ending in ("png", "svg", "pdf")]
-    print(f"Heat map: {paths[0]} (also .svg and .pdf)")
+    picture = save_figure(figure, folder / "heat-map.png")
+    figure.set_layout_engine("none")  # It is laid out now, and doing so again would double each save.
+    for ending in (".svg", ".pdf"):
+        save_figure(figure, picture.with_suffix(ending))
+    print(f"Heat map: {picture} (also .svg and .pdf)")
