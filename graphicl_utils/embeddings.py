@@ -99,13 +99,18 @@ def chunk_files(texts: list[str], model: str) -> list[tuple[Path, list[str]]]:
     return [(home() / "embeddings" / FORMAT / f"{digest(model, chunk)[:32]}.npy", chunk) for chunk in chunks]
 
 
+def load_encoder(model: str) -> Any:
+    """Return a sentence-transformers model, downloading it only if it is not on this machine."""
+    library = require("sentence_transformers", 'Embedding by a model (embeddings="tfidf" needs none)')
+    return load_cached_first(model, lambda **where: library.SentenceTransformer(model, **where))
+
+
 def _encode(texts: list[str], model: str) -> NDArray[np.float32]:
     from tqdm.auto import tqdm
 
     chunks = chunk_files(texts, model)
     if missing := [(path, chunk) for path, chunk in chunks if _read(path, len(chunk)) is None]:
-        library = require("sentence_transformers", 'Embedding by a model (embeddings="tfidf" needs none)')
-        encoder = load_cached_first(model, lambda **where: library.SentenceTransformer(model, **where))
+        encoder = load_encoder(model)
         done = len(texts) - sum(len(chunk) for _, chunk in missing)
         with tqdm(total=len(texts), initial=done, desc="Embedding", unit="node", leave=False) as progress:
             for path, chunk in missing:

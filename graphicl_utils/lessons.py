@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import importlib.util
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from . import recorded as recordings
 from .datasets import load
-from .embeddings import DEFAULT_EMBEDDINGS, is_ready
+from .embeddings import DEFAULT_EMBEDDINGS, is_ready, load_encoder
 from .errors import DataError, MissingDependencyError, ModelError, check_choice
 from .files import PathLike
 from .graph import TextGraph
@@ -103,10 +102,8 @@ def _recorded(
 
 
 def _can_embed() -> bool:
-    if not importlib.util.find_spec("sentence_transformers"):
-        return False
     try:
-        import torch  # noqa: F401  It can be installed and still fail to load.
-    except (ImportError, OSError):
+        load_encoder(DEFAULT_EMBEDDINGS)
+    except (MissingDependencyError, ModelError):
         return False
     return True

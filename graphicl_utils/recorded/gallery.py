@@ -9,13 +9,17 @@ from matplotlib.figure import Figure
 
 from .. import analyses
 from ..figures import heat_map, save_figure
+from ..templates import NODE_TEMPLATES
 from .catalog import load
 
+_BY_SIMILARITY = [code for code in NODE_TEMPLATES if code[:2] in ("XX", "1S", "2S")]
 FIGURES: dict[str, Callable[[], Figure]] = {
     "cora-heat-map": lambda: heat_map(load("cora-nodes")),
     "cora-heat-map-gcn": lambda: heat_map(load("cora-nodes"), load("cora-baselines").select(method="gcn")),
     "cora-links-heat-map": lambda: heat_map(load("cora-links")),
-    "cora-hops": lambda: analyses.hops(load("cora-nodes"), published=False).figure(),
+    "cora-hops": lambda: analyses.hops(
+        load("cora-nodes").select(template=_BY_SIMILARITY), published=False
+    ).figure(),
     "cora-selectors": lambda: analyses.selectors(load("cora-nodes")).figure(),
     "cora-cot": lambda: analyses.cot(load("cora-cot")).figure(),
     "scipy-docs-heat-map": lambda: heat_map(load("scipy-docs-nodes")),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -50,7 +51,7 @@ def check(name: str, n: int = 2, llm: LLM | None = None) -> pd.DataFrame:
     recording, recorded = RECORDINGS[name], load(name)
     _, task, llm = _open(name, llm)
     with tempfile.TemporaryDirectory() as scratch:
-        options = {"items": recorded.items[:n], "store": Path(scratch) / "replies.sqlite"}
+        options: dict[str, Any] = {"items": recorded.items[:n], "store": Path(scratch) / "replies.sqlite"}
         live = Results.merge(
             sweep(task, llm, recording.templates, **options, **arm) for arm in recording.arms
         )
