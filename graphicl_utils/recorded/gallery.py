@@ -15,7 +15,9 @@ from .catalog import load
 _BY_SIMILARITY = [code for code in NODE_TEMPLATES if code[:2] in ("XX", "1S", "2S")]
 FIGURES: dict[str, Callable[[], Figure]] = {
     "cora-heat-map": lambda: heat_map(load("cora-nodes")),
-    "cora-heat-map-gcn": lambda: heat_map(load("cora-nodes"), load("cora-baselines").select(method="gcn")),
+    "cora-heat-map-gcn": lambda: heat_map(
+        load("cora-nodes"), load("cora-baselines").select(method="gcn", model="bow")
+    ),
     "cora-links-heat-map": lambda: heat_map(load("cora-links")),
     "cora-hops": lambda: analyses.hops(
         load("cora-nodes").select(template=_BY_SIMILARITY), published=False
