@@ -25,7 +25,10 @@ def test_stored_replies_are_found_and_results_open_whole(task, tmp_path):
     again = gi.sweep(task, llm, **options) + gi.sweep(task, llm, answer="generate", **options)
     saved = gi.load_results(V1 / "results.parquet")
     assert not llm.seen and len(saved) == 8
-    pd.testing.assert_frame_equal(again.predictions[saved.predictions.columns], saved.predictions)
+    # A run's id covers the shipped wording that this file leaves in place, which may change.
+    columns = saved.predictions.columns.drop("run")
+    pd.testing.assert_frame_equal(again.predictions[columns], saved.predictions[columns])
+    assert {run["fingerprint"] for run in saved.runs.values()} == {task.graph.fingerprint()}
 
 
 def test_a_wording_file_gives_the_same_prompt(task):

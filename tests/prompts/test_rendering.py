@@ -82,14 +82,14 @@ def test_fitting_shortens_the_longest_texts_first(wordy):
 
 def test_fitting_then_drops_the_lowest_ranked(wordy):
     whole = wordy.prompt(0, "XXGP")
-    prompt = wordy.prompt(0, "XXGP", llm=FakeLLM(context=75), reserve=0)
+    prompt = wordy.prompt(0, "XXGP", llm=FakeLLM(context=78), reserve=0)
     assert prompt.demonstrations == whole.demonstrations[:2] and prompt.messages[0] == whole.messages[0]
     assert [cut.item for cut in prompt.cuts if cut.dropped] == whole.demonstrations[2:]
 
 
 def test_fitting_refuses_to_drop_a_class(wordy):
     with pytest.raises(PromptTooLongError, match="one demonstration per class"):
-        wordy.prompt(0, "XXCP", llm=FakeLLM(context=75), reserve=0)
+        wordy.prompt(0, "XXCP", llm=FakeLLM(context=78), reserve=0)
 
 
 def test_a_wording_file_sets_every_word(tmp_path):
