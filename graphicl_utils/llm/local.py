@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -71,10 +71,13 @@ class LocalLLM(LLM):
         options = {"dtype": getattr(torch, self.dtype)}
         if not self.chat.is_folder:
             options["revision"] = self.chat.revision
-        load = transformers.AutoModelForCausalLM.from_pretrained
-        model = load_cached_first(self.name, lambda **where: load(self._source, **options, **where))
+        open_model = partial(transformers.AutoModelForCausalLM.from_pretrained, self._source, **options)
+
+        def load() -> Any:
+            return load_cached_first(self.name, open_model).to(self.device).eval()
+
         try:
-            return Engines(model.to(self.device).eval(), self.chat.terminator, self._share_prefixes)
+            return Engines(load, self.chat.terminator, self._share_prefixes)
         except torch.OutOfMemoryError as error:
             raise ModelError(
                 f"{self.name} does not fit on {self.device}. Try a smaller model or dtype=."
@@ -98,7 +101,9 @@ class LocalLLM(LLM):
             if batch:
                 # Scoring needs no memory per prompt, so an item's prompts stay together and share their prefix.
                 together = request.answer == "score" and request.group == batch[-1].group and len(batch) < 256
-                if request.answer != batch[-1].answer or (len(batch) >= self.batch_size and not together):
+                # Replies end at different times, and the prompts that wait take their places.
+                most = self.batch_size * (1 if request.answer == "score" else 8)
+                if request.answer != batch[-1].answer or (len(batch) >= most and not together):
                     yield batch
                     batch = []
             batch.append(request)
@@ -124,7 +129,7 @@ class LocalLLM(LLM):
         prompts = [self.chat.encode(request.messages) for request in batch]
         limits = [request.max_tokens for request in batch]
         engine = self.engines.for_length(max(map(len, prompts)) + max(limits))
-        for number, ids in engine.generate(prompts, limits):
+        for number, ids in engine.generate(prompts, limits, self.batch_size):
             stopped = ids[-1] in self.engines.stop
             text = self.chat.decode(ids[:-1] if stopped else ids)
             reply = Reply(text, None, "stop" if stopped else "length", len(prompts[number]), len(ids))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,48 +13,64 @@ from .local_llama import LlamaEngine, suits
 from .local_plain import PlainEngine
 from .local_shared import SharedEngine
 
+Engine = PlainEngine | SharedEngine | LlamaEngine
+
 
 class Engines:
-    """The plain and the fast way to run one model, and the longest sequence for which the fast one is exact."""
+    """The fast way to run one model, the longest sequence for which it is exact, and the plain way for the rest."""
 
-    def __init__(self, model: Any, terminator: int, share_prefixes: bool = True) -> None:
+    def __init__(self, load: Callable[[], Any], terminator: int, share_prefixes: bool = True) -> None:
+        model = load()
         eos = getattr(model.generation_config, "eos_token_id", None)
         self.stop = {terminator, *(eos if isinstance(eos, list) else [] if eos is None else [eos])}
-        self.plain, self.shared_up_to = PlainEngine(model, self.stop), 0.0
-        fastest_first = [LlamaEngine, SharedEngine] if suits(model) else [SharedEngine]
-        for engine in fastest_first if share_prefixes else []:
-            self.shared = engine(model, self.stop)
-            if self._agree(model):
-                self.shared_up_to = _uniform_length(model.config)
-                break
+        self.shared: Engine
+        self.shared = self._plain = PlainEngine(model, self.stop)
+        self.shared_up_to = _uniform_length(model.config) if share_prefixes else 0
+        if not self.shared_up_to:
+            return
+        probe = _Probe(self._plain)
+        if suits(model) and self.shared_up_to == np.inf:
+            if lean := probe.passed_by(partial(LlamaEngine, model, self.stop)):
+                self.shared = lean
+                return
+            model = self._plain.model = load()
+        self.shared = probe.passed_by(partial(SharedEngine, model, self.stop)) or self._plain
 
-    def for_length(self, length: int) -> PlainEngine | SharedEngine:
+    def for_length(self, length: int) -> Engine:
         """Return the fastest engine that is right for sequences of this many tokens."""
-        return self.shared if length <= self.shared_up_to else self.plain
+        return self.shared if length <= self.shared_up_to else self._plain
 
-    def _agree(self, model: Any) -> bool:
-        """Try a small tree both ways. Recurrent layers and ALiBi ignore the mask or the positions."""
-        layers = set(getattr(model.config.get_text_config(), "layer_types", None) or [])
-        if layers - {"full_attention", "sliding_attention", "chunked_attention"}:
-            return False
+
+class _Probe:
+    """A small tree and its plain scores. Recurrent layers and ALiBi ignore the mask or the positions."""
+
+    def __init__(self, plain: PlainEngine) -> None:
+        model = plain.model
         ids = [number % model.get_input_embeddings().num_embeddings for number in range(11, 600, 37)]
-        questions = [
+        self._questions = [
             (ids[:5], [ids[5:7]]),
             (ids[:2] + ids[7:12], [ids[12:14]]),
             (ids[:1] + ids[14:], [ids[:2]]),
         ]
+        self._expected = plain.score(self._questions)
+        self._tolerance = 1e-3 if model.dtype == torch.float32 else 0.5
+
+    def passed_by(self, make: Callable[[], Engine]) -> Engine | None:
         try:
-            shared = self.shared.score(questions)
-            list(self.shared.generate([prompt for prompt, _ in questions], [2, 2, 2]))
-        except Exception:  # Whatever the architecture objects to, the plain engine serves it.
-            return False
-        tolerance = 1e-3 if model.dtype == torch.float32 else 0.5
-        return bool(np.allclose(shared, self.plain.score(questions), rtol=0, atol=tolerance))
+            engine = make()
+            list(engine.generate([prompt for prompt, _ in self._questions], [2, 2, 2], 3))
+            scores = engine.score(self._questions)
+        except Exception:  # Whatever the architecture or this PyTorch objects to, a plainer engine serves.
+            return None
+        return engine if np.allclose(scores, self._expected, rtol=0, atol=self._tolerance) else None
 
 
 def _uniform_length(config: Any) -> float:
     """Return the length up to which each token sees all earlier ones, at positions that never rescale."""
     config = config.get_text_config()
+    layers = set(getattr(config, "layer_types", None) or [])
+    if layers - {"full_attention", "sliding_attention", "chunked_attention"}:
+        return 0
     if getattr(config, "alibi", False) or "local" in getattr(config, "attention_layers", ()):
         return 0
     limits = [getattr(config, name, None) for name in ("sliding_window", "attention_chunk_size")]

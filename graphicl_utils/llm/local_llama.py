@@ -1,21 +1,28 @@
-"""A leaner forward pass for small Llama models, such as SmolLM2, on a CPU.
+"""A leaner engine for Llama models, such as SmolLM2, on a CPU.
 
-At this size transformers spends a third of its time outside the matrix products. The arithmetic here is the
-same, in fewer and larger steps. It is used only after it has matched the plain pass on the loaded weights.
+On a small model transformers spends a third of its time outside the matrix products. This engine is used only
+after it has matched the plain pass on the loaded weights.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch.nn import functional
 
-from .local_shared import SharedEngine
-from .tree import Places
+from . import workers
+from .chat import Ids
+from .llama_layers import Llama
+from .llama_reading import Memory, read
+from .local_plain import Question
+from .tree import Choices, Places, Tree, shared_length
 
-LARGEST = 400_000_000
-"""The rearranged weights are a second copy, so this is for models with at most this many parameters."""
+TREE = 16_000
+"""Prompts whose tree has more tokens than this are scored in halves, which bounds the memory."""
 
 
 def suits(model: Any) -> bool:
@@ -25,86 +32,105 @@ def suits(model: Any) -> bool:
         and config.hidden_act == "silu"
         and not (config.attention_bias or config.mlp_bias)
         and (model.device.type, model.dtype) == ("cpu", torch.float32)
-        and model.num_parameters() <= LARGEST
     )
 
 
-class LlamaEngine(SharedEngine):
-    """SharedEngine, with the layers computed here."""
+@dataclass
+class _Reply:
+    """A reply being written. `memory` lacks its last token."""
+
+    number: int
+    memory: Memory
+    ids: Ids
+
+
+class LlamaEngine:
+    """Computes each distinct token once, and remembers its last prompt for the next call to begin from.
+
+    It takes the layers out of `model`, which is of no further use.
+    """
 
     @torch.inference_mode()
     def __init__(self, model: Any, stop: set[int]) -> None:
-        super().__init__(model, stop)
-        self._layers = [_Layer(layer, model.config, self._chunk) for layer in model.model.layers]
-        self._head = _Product(model.lm_head.weight * model.model.norm.weight, self._chunk)
+        self.stop, self._llama = stop, Llama(model)
+        self._last = Memory(self._llama, [])
+        self.tokens_computed = 0
 
-    def _logits(self, tokens: Places, positions: Places, mask: Any, cache: Any, keep: Any) -> Any:
-        body, config = self.model.model, self.model.config
-        states = body.embed_tokens(self._tensor(tokens))
-        cos, sin = body.rotary_emb(states, self._tensor(positions))
-        turn = torch.complex(cos, sin).chunk(2, -1)[0][:, :, None]
-        # The query heads that share a key head attend as one long sequence, each under the same mask.
-        mask = mask[:, None].expand(-1, config.num_attention_heads // config.num_key_value_heads, -1, -1)
-        mask = mask.contiguous()
-        for number, layer in enumerate(self._layers):
-            # Nothing reads the last layer's output but the head, so only the kept tokens go through it.
-            states = layer(
-                states, turn, mask, cache, number, keep if layer is self._layers[-1] else slice(None)
-            )
-        return self._head(_normalize(states, config.rms_norm_eps))
+    @torch.inference_mode()
+    def score(self, questions: Sequence[Question]) -> list[list[float]]:
+        """Return the total log-probability of each continuation of each prompt."""
+        choices = Choices(questions)
+        if len(choices.tree) > TREE and len(questions) > 1:
+            half = len(questions) // 2
+            return self.score(questions[:half]) + self.score(questions[half:])
+        prompt = questions[-1][0]
+        last = choices.tree.paths[-1][: len(prompt)], Memory(self._llama, prompt)
 
+        def look_up(block: tuple[Places, Any]) -> tuple[Places, Any]:
+            entries, rows = choices.predicted_at(block[0])
+            return entries, self._llama.logits(block[1]).log_softmax(-1)[rows, choices.targets[entries]]
 
-class _Layer:
-    def __init__(self, layer: Any, config: Any, rows: int) -> None:
-        attention, mlp = layer.self_attn, layer.mlp
-        self._heads, self._key_heads = config.num_attention_heads, config.num_key_value_heads
-        self._width, self._epsilon = attention.head_dim, config.rms_norm_eps
+        for entries, values in workers.each(look_up, self._read(choices.tree, choices.wanted, [last])):
+            choices.add(entries, values.numpy())
+        return choices.totals()
 
-        def paired(weight: Any) -> Any:
-            """Put the two halves of each head side by side, so that a rotation is one complex product."""
-            return weight.view(-1, 2, self._width // 2, weight.shape[1]).transpose(1, 2).reshape(weight.shape)
+    @torch.inference_mode()
+    def generate(self, prompts: Sequence[Ids], limits: Sequence[int], rows: int) -> Iterator[tuple[int, Ids]]:
+        """Yield each prompt's position and its greedy continuation, stop token included, as it finishes.
 
-        inputs = [paired(attention.q_proj.weight), paired(attention.k_proj.weight), attention.v_proj.weight]
-        # Each norm's own weights fold into the product that follows it.
-        self._project = _Product(torch.cat(inputs) * layer.input_layernorm.weight, rows)
-        self._gate = _Product(mlp.gate_proj.weight * layer.post_attention_layernorm.weight, rows)
-        self._up = _Product(mlp.up_proj.weight * layer.post_attention_layernorm.weight, rows)
-        self._out, self._down = _Product(attention.o_proj.weight, rows), _Product(mlp.down_proj.weight, rows)
+        Up to `rows` replies are written together, and waiting prompts take the places of those that end.
+        """
+        writing: list[_Reply] = []
+        waiting = list(range(len(prompts)))
+        while writing or waiting:
+            if waiting and len(writing) <= 0.8 * rows:  # Prompts are read faster a few at a time.
+                free = rows - len(writing)
+                writing += self._begin(waiting[:free], prompts, limits)
+                del waiting[:free]
+            else:
+                shares = workers.count() if len(writing) >= 4 * workers.count() else 1
+                workers.each(self._step, [writing[turn::shares] for turn in range(shares)])
+            ended = [r.number for r in writing if r.ids[-1] in self.stop or len(r.ids) == limits[r.number]]
+            yield from [(reply.number, reply.ids) for reply in writing if reply.number in ended]
+            writing = [reply for reply in writing if reply.number not in ended]
 
-    def __call__(self, states: Any, turn: Any, mask: Any, cache: Any, number: int, keep: Any) -> Any:
-        heads = self._project(_normalize(states, self._epsilon)).unflatten(-1, (-1, self._width))
-        torch.view_as_complex(heads[:, :, : -self._key_heads].unflatten(-1, (-1, 2))).mul_(turn)
-        queries, keys, values = heads.transpose(1, 2).split(
-            [self._heads, self._key_heads, self._key_heads], 1
-        )
-        keys, values = cache.update(keys, values, number)
-        states, queries, mask = states[:, keep], queries[:, :, keep], mask[:, :, keep]
-        grouped = queries.reshape(len(states), self._key_heads, -1, self._width)
-        seen = functional.scaled_dot_product_attention(grouped, keys, values, mask.flatten(1, 2)[:, None])
-        seen = seen.unflatten(2, (-1, states.shape[1])).permute(0, 3, 1, 2, 4).flatten(2)
-        states = self._out(seen).add_(states)
-        normal = _normalize(states, self._epsilon)
-        return self._down(functional.silu(self._gate(normal), inplace=True).mul_(self._up(normal))).add_(
-            states
-        )
+    def _read(
+        self, tree: Tree, wanted: Places, keep: list[tuple[Places, Memory]]
+    ) -> list[tuple[Places, Any]]:
+        last, trunk = self._last, tree.tokens[: min(tree.trunk, wanted[0])].tolist()
+        start = shared_length(last.tokens, trunk)
+        blocks = read(self._llama, tree, wanted, last.store[:, :, :start], keep)
+        self._last = keep[-1][1]
+        self.tokens_computed += len(tree) - start
+        return blocks
 
+    def _begin(self, numbers: list[int], prompts: Sequence[Ids], limits: Sequence[int]) -> list[_Reply]:
+        """Read some prompts, and write the first token of each one's reply."""
+        tree = Tree([prompts[number] for number in numbers])
+        memories = [Memory(self._llama, prompts[number], limits[number]) for number in numbers]
+        ends = np.array([path[-1] for path in tree.paths])
+        wanted, places = np.unique(ends, return_inverse=True)
+        blocks = self._read(tree, wanted, list(zip(tree.paths, memories, strict=True)))
+        tokens = self._llama.logits(torch.cat([states for _, states in blocks])).argmax(-1)[places].tolist()
+        return [
+            _Reply(n, memory, [token]) for n, memory, token in zip(numbers, memories, tokens, strict=True)
+        ]
 
-def _normalize(states: Any, epsilon: float) -> Any:
-    squares = torch.linalg.vector_norm(states, dim=-1, keepdim=True).square_()
-    return states * squares.div_(states.shape[-1]).add_(epsilon).rsqrt_()
-
-
-class _Product:
-    """A linear map. Where there is MKL its weights are packed once, as MKL would for every product."""
-
-    def __init__(self, weight: Any, rows: int) -> None:
-        self._weight, self._packed = weight, None
-        if torch.backends.mkl.is_available() and hasattr(torch.ops.mkl, "_mkl_linear"):
-            self._packed = torch.ops.mkl._mkl_reorder_linear_weight(weight, rows)
-            self._weight = weight.new_zeros(1).expand(weight.shape)  # From here on only its shape is read.
-
-    def __call__(self, inputs: Any) -> Any:
-        if self._packed is None:
-            return functional.linear(inputs, self._weight)
-        rows = inputs.numel() // inputs.shape[-1]
-        return torch.ops.mkl._mkl_linear(inputs, self._packed, self._weight, None, rows)
+    def _step(self, replies: list[_Reply]) -> None:
+        """Add one token to each reply."""
+        positions = [len(reply.memory.tokens) + len(reply.ids) - 1 for reply in replies]
+        states, turn = self._llama.enter([reply.ids[-1] for reply in replies], positions)
+        stores = [
+            reply.memory.store[:, None, :, : at + 1] for reply, at in zip(replies, positions, strict=True)
+        ]
+        # Unbinding takes every layer's view in one call.
+        views = [[part.unbind() for part in (store[:, 0, :, -1], *store.chunk(2, 2))] for store in stores]
+        for number, layer in enumerate(self._llama.layers):
+            queries, memory = layer.begin(states, turn)
+            seen = []
+            for query, new, (slots, keys, values) in zip(queries.split(1), memory, views, strict=True):
+                slots[number].copy_(new)
+                seen.append(functional.scaled_dot_product_attention(query, keys[number], values[number]))
+            states = layer.finish(states, torch.cat(seen))
+        for reply, token in zip(replies, self._llama.logits(states).argmax(-1).tolist(), strict=True):
+            reply.ids.append(token)

@@ -27,8 +27,8 @@ class PlainEngine:
         """Return the total log-probability of each continuation of each prompt."""
         return [[self._score(prompt, ids) for ids in continuations] for prompt, continuations in questions]
 
-    def generate(self, prompts: Sequence[Ids], limits: Sequence[int]) -> Iterator[tuple[int, Ids]]:
-        """Yield each prompt's position and its greedy continuation, stop token included."""
+    def generate(self, prompts: Sequence[Ids], limits: Sequence[int], rows: int) -> Iterator[tuple[int, Ids]]:
+        """Yield each prompt's position and its greedy continuation, stop token included. It ignores `rows`."""
         # A fresh configuration, or the model's own sampling and repetition penalty would apply.
         self.model.generation_config = GenerationConfig(
             do_sample=False, eos_token_id=sorted(self.stop), pad_token_id=min(self.stop)

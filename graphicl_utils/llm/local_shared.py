@@ -13,7 +13,7 @@ from transformers.cache_utils import DynamicLayer
 
 from .chat import Ids
 from .local_plain import Question
-from .tree import Places, Tree
+from .tree import Choices, Places, Tree
 
 CHUNK = 256
 """Tokens in one forward pass: more make matrix products efficient, fewer waste less on masked attention."""
@@ -33,24 +33,23 @@ class SharedEngine:
     @torch.inference_mode()
     def score(self, questions: Sequence[Question]) -> list[list[float]]:
         """Return the total log-probability of each continuation of each prompt."""
-        pairs = [(prompt, ids) for prompt, continuations in questions for ids in continuations]
-        tree = Tree([prompt + ids[:-1] for prompt, ids in pairs])
-        # One entry for each token to be scored: where it is predicted, what it is, and whose sum it joins.
-        places = np.concatenate([path[-len(ids) :] for path, (_, ids) in zip(tree.paths, pairs, strict=True)])
-        targets = np.concatenate([ids for _, ids in pairs])
-        owners = np.repeat(np.arange(len(pairs)), [len(ids) for _, ids in pairs])
-        totals = np.zeros(len(pairs))
-        for read, logits, _, _ in self._walk(tree, np.unique(places)):
-            entries = np.flatnonzero(np.isin(places, read))
-            rows = self._tensor(np.searchsorted(read, places[entries]))
-            values = logits.float().log_softmax(-1)[rows, self._tensor(targets[entries])]
-            np.add.at(totals, owners[entries], values.cpu().numpy())
-        flat = iter(totals.tolist())
-        return [[next(flat) for _ in continuations] for _, continuations in questions]
+        choices = Choices(questions)
+        for read, logits, _, _ in self._walk(choices.tree, choices.wanted):
+            entries, rows = choices.predicted_at(read)
+            values = logits.float().log_softmax(-1)[
+                self._tensor(rows), self._tensor(choices.targets[entries])
+            ]
+            choices.add(entries, values.cpu().numpy())
+        return choices.totals()
+
+    def generate(self, prompts: Sequence[Ids], limits: Sequence[int], rows: int) -> Iterator[tuple[int, Ids]]:
+        """Yield each prompt's position and its greedy continuation, stop token included, `rows` at a time."""
+        for first in range(0, len(prompts), rows):
+            for number, ids in self._write(prompts[first : first + rows], limits[first : first + rows]):
+                yield first + number, ids
 
     @torch.inference_mode()
-    def generate(self, prompts: Sequence[Ids], limits: Sequence[int]) -> Iterator[tuple[int, Ids]]:
-        """Yield each prompt's position and its greedy continuation, stop token included, as it finishes."""
+    def _write(self, prompts: Sequence[Ids], limits: Sequence[int]) -> Iterator[tuple[int, Ids]]:
         cache, tokens = self._prefill(prompts, max(limits))
         lengths = np.array([len(prompt) for prompt in prompts])
         width, rows = lengths.max(), np.arange(len(prompts))
@@ -112,19 +111,16 @@ class SharedEngine:
                 yield read, logits[0], cache, held
 
     def _forward(self, tokens: Places, positions: Places, sees: Any, cache: Any, keep: Any) -> Any:
+        """Return the logits of the tokens at `keep` in each row, and add all the tokens to `cache`."""
         mask = torch.zeros(sees.shape, dtype=self.model.dtype, device=self.model.device)
         mask.masked_fill_(self._tensor(~sees), torch.finfo(mask.dtype).min)
         self.tokens_computed += tokens.size
-        return self._logits(tokens, positions, mask, cache, self._tensor(keep))
-
-    def _logits(self, tokens: Places, positions: Places, mask: Any, cache: Any, keep: Any) -> Any:
-        """Return the logits of the tokens at `keep` in each row, and add all the tokens to `cache`."""
         return self.model(
             input_ids=self._tensor(tokens),
             position_ids=self._tensor(positions),
             attention_mask=mask[:, None],
             use_cache=True,
-            logits_to_keep=keep,
+            logits_to_keep=self._tensor(keep),
             **{self._cache_argument: cache},
         ).logits
 

@@ -23,7 +23,7 @@ class Tree:
         closed: list[tuple[Places, int]] = []
         for number in sorted(range(len(sequences)), key=sequences.__getitem__):
             sequence = sequences[number]
-            shared = _shared_length(previous, sequence)
+            shared = shared_length(previous, sequence)
             closed.append((path[shared:], len(tokens)))
             path = np.concatenate([path[:shared], len(tokens) + np.arange(len(sequence) - shared)])
             tokens += sequence[shared:]
@@ -34,6 +34,8 @@ class Tree:
         """For each place, the first place after it that does not descend from it."""
         for places, end in closed:
             self.ends[places] = end
+        self.trunk = shared_length(min(sequences), max(sequences))
+        """How many tokens every sequence begins with. They take the first places."""
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -42,8 +44,39 @@ class Tree:
         """Return the attention mask: a token sees itself and its ancestors."""
         return (keys <= queries[:, None]) & (queries[:, None] < self.ends[keys])
 
+    def ancestors(self, queries: Places) -> Places:
+        """Return every place that one of these, which are in ascending order, sees."""
+        places = np.arange(queries[-1] + 1)
+        return places[queries[np.searchsorted(queries, places)] < self.ends[places]]
 
-def _shared_length(first: list[int], second: list[int]) -> int:
+
+class Choices:
+    """Prompts and their continuations as one tree, and the sums of the continuations' log-probabilities."""
+
+    def __init__(self, questions: Sequence[tuple[list[int], list[list[int]]]]) -> None:
+        pairs = [(prompt, ids) for prompt, continuations in questions for ids in continuations]
+        self.tree = Tree([prompt + ids[:-1] for prompt, ids in pairs])
+        # One entry for each token to be scored: where it is predicted, what it is, and whose sum it joins.
+        paths = zip(self.tree.paths, pairs, strict=True)
+        self._places = np.concatenate([path[-len(ids) :] for path, (_, ids) in paths])
+        self.targets = np.concatenate([ids for _, ids in pairs])
+        self._owners = np.repeat(np.arange(len(pairs)), [len(ids) for _, ids in pairs])
+        self.wanted = np.unique(self._places)
+        self._totals, self._counts = np.zeros(len(pairs)), [len(options) for _, options in questions]
+
+    def predicted_at(self, places: Places) -> tuple[Places, Places]:
+        """Return the entries that these places predict, and for each its row among the places."""
+        entries = np.flatnonzero(np.isin(self._places, places))
+        return entries, np.searchsorted(places, self._places[entries])
+
+    def add(self, entries: Places, values: NDArray[np.float32]) -> None:
+        np.add.at(self._totals, self._owners[entries], values)
+
+    def totals(self) -> list[list[float]]:
+        return [part.tolist() for part in np.split(self._totals, np.cumsum(self._counts)[:-1])]
+
+
+def shared_length(first: list[int], second: list[int]) -> int:
     length = min(len(first), len(second))
     differences = np.flatnonzero(np.array(first[:length]) != np.array(second[:length]))
     return int(differences[0]) if len(differences) else length

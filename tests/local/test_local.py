@@ -1,5 +1,7 @@
 """The local backend against one plain forward pass for each prompt and class."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 import graphicl_utils as gi
@@ -53,6 +55,7 @@ class Plain:
         ("llama", {}, True),
         ("llama", {"num_key_value_heads": 4, "head_dim": 16, "tie_word_embeddings": True}, True),
         ("llama", {"attention_bias": True}, True),
+        ("llama", {"rope_parameters": {"rope_type": "linear", "factor": 2.0, "rope_theta": 1e4}}, True),
         ("qwen3", {"head_dim": 8}, True),
         ("gpt2", {}, True),
         ("gpt_neox", {}, True),
@@ -65,7 +68,7 @@ class Plain:
 def test_scores_and_generations_match_plain_passes(tmp_path, architecture, settings, shares):
     folder = save_tiny_model(tmp_path / "model", architecture, **settings)
     llm, plain = gi.connect(f"local:{folder}", device="cpu"), Plain(folder)
-    assert (llm.engines.for_length(700) is llm.engines.shared) == shares
+    assert (type(llm.engines.for_length(700)).__name__ != "PlainEngine") == shares
     lean = architecture == "llama" and "attention_bias" not in settings
     assert (type(llm.engines.shared).__name__ == "LlamaEngine") == lean
     scoring = [Request(conversation(text), "score", CHOICES, "Category:") for text in TEXTS]
@@ -91,6 +94,51 @@ def test_the_default_model_matches_plain_passes():
     replies = ask(llm, writing)
     assert [reply.text for reply in replies] == [plain.generate(request.messages, 12) for request in writing]
     assert replies[1].finish == "length" and llm.engines.for_length(4000) is llm.engines.shared
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_workers_halved_trees_and_waiting_prompts_change_no_answer(tmp_path, monkeypatch, threads):
+    monkeypatch.setattr("graphicl_utils.llm.local_llama.TREE", 900)
+    folder, before = save_tiny_model(tmp_path / "model"), torch.get_num_threads()
+    texts = [f"{'shared ' * 9 * (n % 3)}{n}{' own' * n}" for n in range(30)]
+    scoring = [Request(conversation(text), "score", CHOICES, "Category:") for text in texts]
+    writing = [Request(conversation(text), "generate", max_tokens=1 + n % 7) for n, text in enumerate(texts)]
+    torch.set_num_threads(threads)
+    try:
+        llm = gi.connect(f"local:{folder}", device="cpu", batch_size=13)
+        scored, written = ask(llm, scoring), ask(llm, writing)
+        assert type(llm.engines.shared).__name__ == "LlamaEngine"
+        with ThreadPoolExecutor() as later:
+            assert torch.get_num_threads() == later.submit(torch.get_num_threads).result() == threads
+    finally:
+        torch.set_num_threads(before)
+    plain = gi.connect(f"local:{folder}", device="cpu", share_prefixes=False)
+    for reply, expected in zip(scored, ask(plain, scoring), strict=True):
+        assert reply.scores == pytest.approx(expected.scores, abs=1e-3)
+    assert written == ask(plain, writing)
+
+
+def test_a_lean_pass_that_goes_wrong_gives_way(tmp_path, monkeypatch):
+    monkeypatch.setattr("graphicl_utils.llm.llama_layers._normalize", lambda states, _: states.clone())
+    folder = save_tiny_model(tmp_path / "model")
+    llm, request = (
+        gi.connect(f"local:{folder}", device="cpu"),
+        Request(conversation("x"), "score", CHOICES, "Category:"),
+    )
+    assert type(llm.engines.shared).__name__ == "SharedEngine"
+    expected = [Plain(folder).score(request.messages, choice) for choice in CHOICES]
+    assert ask(llm, [request])[0].scores == pytest.approx(expected, abs=1e-3)
+
+
+def test_fixed_demonstrations_before_the_anchor_are_read_once_for_all_items(tmp_path, toy):
+    llm = gi.connect(f"local:{save_tiny_model(tmp_path / 'model')}", device="cpu", batch_size=1)
+    task, engine, computed = gi.NodeClassification(toy), llm.engines.shared, {}
+    for code in ("XXGP+T", "XXGP+LT"):
+        before = engine.tokens_computed
+        gi.sweep(task, llm, code, progress=False)
+        computed[code] = engine.tokens_computed - before
+    examples = sum(len(part.text) for part in task.prompt(task.test[0], "XXGP").parts if part.label)
+    assert computed["XXGP+T"] - computed["XXGP+LT"] > examples * (len(task.test) - 1)
 
 
 def test_a_tree_holds_each_prefix_once():
