@@ -59,10 +59,11 @@ def check_code(code: str) -> Verdict:
     """Exercise 1: the most similar 2-hop neighbours, and the highest-ranked demonstration of each class."""
     given, wanted = parse_template(code), parse_template("2SCP")
     faults = {
-        "The first character is the hop, and we want nodes two steps away.": given.hop != wanted.hop,
-        "A prime would show the neighbours' labels in place of demonstrations.": given.labelled,
+        "The first character is the hop, and we want nodes two steps away.": given.hops != wanted.hops,
+        "A prime would show the neighbours' labels.": given.labelled,
         f"The second picks the neighbours: {SELECTORS}.": given.neighbor_selector != wanted.neighbor_selector,
         f"The third is the demonstrations' scope: {SCOPES}.": given.scope != wanted.scope,
+        "Nothing has to follow the fourth character.": bool(given.options),
         f"The fourth picks the demonstrations: {SELECTORS}.": given != wanted,
     }
     fault = next((fault for fault, holds in faults.items() if holds), "")

@@ -11,7 +11,7 @@ from ..errors import SettingError
 from ..stats.arms import Arm, Given, arms_of, average, grouped, on_shared_items
 from ..stats.scoring import score
 from ..stats.testing import judge, paired
-from ..templates import SELECTORS, parse_template
+from ..templates import SELECTORS, Template, parse_template
 from .analysis import Analysis
 from .parts import PAIRED, beside, dot_plot, model_runs, paper_rows, usual_notes
 
@@ -23,7 +23,7 @@ def hops(results: Given, *, published: bool = True) -> Analysis:
     arms = arms_of(results)
     pairs: list[tuple[Arm, Arm | None]] = []
     for run in model_runs(arms):
-        for family in grouped(run, lambda arm: parse_template(arm.template).demonstrations):
+        for family in grouped(run, lambda arm: _family(parse_template(arm.template))):
             family = sorted(on_shared_items(family), key=lambda arm: parse_template(arm.template).hop)
             bare = None if parse_template(family[0].template).hop else family[0]
             pairs += [(arm, None if arm is bare else bare) for arm in family]
@@ -124,11 +124,14 @@ def _without_cot(variant: str) -> str:
     return ", ".join(word for word in variant.split(", ") if not word.startswith(("cot=", "answer=")))
 
 
+def _family(template: Template) -> str:
+    return template.demonstrations + template.options
+
+
 def _name_families(table: pd.DataFrame) -> pd.DataFrame:
-    families = []
+    families, reaches = [], []
     for template in map(parse_template, table["template"]):
         selector = SELECTORS.get(template.neighbor_selector, template.neighbor_selector) or "no"
-        families.append(f"{template.demonstrations}, {selector} {'labelled ' * template.labelled}neighbours")
-    return table.assign(
-        family=families, reach=[f"hop {hop}" if hop else "no neighbours" for hop in table["hop"]]
-    )
+        families.append(f"{_family(template)}, {selector} {'labelled ' * template.labelled}neighbours")
+        reaches.append(f"hop {template.reach}" if template.hop else "no neighbours")
+    return table.assign(family=families, reach=reaches)

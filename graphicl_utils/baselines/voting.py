@@ -56,6 +56,7 @@ def _winner(labels: list[Any], template: Template, fallback: Any) -> Any:
     """Return the commonest label, and in a tie the one shown first."""
     counts = Counter(labels)
     # Class-aware demonstrations come one to a class and in class order, so their order says nothing.
-    if not labels or (template.scope == "C" and counts[fallback] == max(counts.values())):
+    unordered = template.scope == "C" and not (template.labelled and len(labels) > len(counts))
+    if not labels or (unordered and counts[fallback] == max(counts.values())):
         return fallback
     return counts.most_common(1)[0][0]

@@ -70,13 +70,14 @@ def _print_best(task: Task, results: Results) -> None:
     print(
         f"\nThe best templates for {first['model']} on {first['n']} {first['on']} items (answer={first['answer']}):"
     )
-    print("  template  accuracy    95% interval  vote of the labels shown")
+    width = max(8, best["template"].str.len().max())
+    print(f"  {'template':{width}}  accuracy    95% interval  vote of the labels shown")
     for row in best.itertuples():
         template, vote = task.template(row.template), "-"
         if template.labelled or template.scope:
             votes = gi.baseline(task, "vote", template=row.template, items=results.items, on=row.on)
             vote = f"{votes.predictions['correct'].mean():.1%}"
-        print(f"  {row.template:8}  {row.accuracy:8.1%}  {row.low:6.1%} - {row.high:6.1%}  {vote:>6}")
+        print(f"  {row.template:{width}}  {row.accuracy:8.1%}  {row.low:6.1%} - {row.high:6.1%}  {vote:>6}")
     counts = results.predictions["status"].value_counts().drop("ok", errors="ignore")
     if len(counts):
         print(

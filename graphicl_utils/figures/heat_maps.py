@@ -20,7 +20,7 @@ from .canvas import literal, new_figure, save_figure
 from .heat_marks import frame_published, judge_cells, star_cells
 
 LABELLED = "labelled"
-"""The column of the primed codes, each in the row of its structure: 1'SXX is at 1S."""
+"""The column of the paper's primed codes, each in the row of its structure: 1'SXX is at 1S."""
 
 
 def heat_map(
@@ -43,7 +43,7 @@ def heat_map(
     grid = accuracy_grid(summary)
     gaps = summary.assign(accuracy=summary["template"].map(verdict.gaps).fillna(0.0))
     points = 100 * accuracy_grid(gaps)
-    figure = new_figure(9.4, 7.6 if published else 6.9)
+    figure = new_figure(9.4, (7.6 if published else 6.9) + 0.5 * max(0, len(grid) - len(STRUCTURES)))
     axes = figure.subplots()
     reach = max(1.0, float(np.nanmax(np.abs(points))))
     sns.heatmap(
@@ -84,7 +84,9 @@ def heat_map(
 def cell_of(code: str) -> tuple[str, str]:
     """Return a template's row and column."""
     template = parse_template(code)
-    return template.structure.replace("'", ""), LABELLED if template.labelled else template.demonstrations
+    if template.labelled and not (template.scope or template.options or template.within):
+        return template.structure.replace("'", ""), LABELLED
+    return template.structure + template.options, template.demonstrations
 
 
 def accuracy_grid(summary: pd.DataFrame) -> pd.DataFrame:
@@ -92,11 +94,17 @@ def accuracy_grid(summary: pd.DataFrame) -> pd.DataFrame:
     cells = {
         cell_of(code): value for code, value in zip(summary["template"], summary["accuracy"], strict=True)
     }
-    rows = list(dict.fromkeys([*STRUCTURES, *(row for row, _ in cells)]))
+    rows = order_rows([row for row, _ in cells])
     columns = sorted(dict.fromkeys([*DEMONSTRATIONS, *(column for _, column in cells)]), key=LABELLED.__eq__)
     return pd.DataFrame(
         [[cells.get((row, column), np.nan) for column in columns] for row in rows], rows, columns
     )
+
+
+def order_rows(rows: list[str]) -> list[str]:
+    """Put the paper's rows first. Those that were not run stay, empty, unless there are further structures."""
+    further = any(row[0] == "W" or "'" in row or "+" in row for row in rows)
+    return list(dict.fromkeys([*(row for row in STRUCTURES if row in rows or not further), *rows]))
 
 
 def _one_run(results: Results) -> pd.DataFrame:
@@ -143,7 +151,10 @@ def _method(run: dict[str, Any], summary: pd.DataFrame, stopped: str | None) -> 
 
 
 def _row_label(row: str) -> str:
-    return "XX\nnone" if row == "XX" else f"{row}\n{row[0]}-hop, {SELECTORS.get(row[1], 'own')}"
+    template = parse_template(row.partition("+")[0] + "XX")
+    reach = "2 hops or less" if template.within else f"{template.hop}-hop"
+    selector = SELECTORS.get(template.neighbor_selector, "own")
+    return f"{row}\n{reach}, {'labelled, ' * template.labelled}{selector}" if template.hop else f"{row}\nnone"
 
 
 def _column_label(column: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from ..selection import Selection
+from ..selection import LabelledNeighbor, Selection
 from .prompt import Cut, Prompt
 
 SHORTEST = 60
@@ -23,8 +23,11 @@ def fit(
     if fits(whole):
         return whole
     droppable = [("neighbor", pick) for pick in selection.neighbors]
-    if not keep_demonstrations:
-        droppable += [("demonstration", pick) for pick in selection.demonstrations]
+    droppable += [
+        ("demonstration", pick)
+        for pick in selection.demonstrations
+        if isinstance(pick, LabelledNeighbor) or not keep_demonstrations
+    ]
     droppable.sort(key=lambda entry: entry[1].rank)
     lengths = {(part.kind, part.item): len(part.text) for part in whole.parts}
     kept, dropped = Selection(list(selection.neighbors), list(selection.demonstrations)), []

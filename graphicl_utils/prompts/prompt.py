@@ -54,6 +54,8 @@ class Prompt:
     cuts: tuple[Cut, ...] = ()
     missing: tuple[str, ...] = ()
     """The sections that the template asks for but that had nothing to show."""
+    labelled_neighbors: tuple[Item, ...] = ()
+    """Those of the demonstrations that a primed template chose among the neighbours."""
 
     @cached_property
     def messages(self) -> list[dict[str, str]]:
@@ -69,7 +71,7 @@ class Prompt:
 
     @property
     def demonstrations(self) -> list[Item]:
-        """The items shown with a label, in order. In a primed template these are the labelled neighbours."""
+        """The items shown with a label, in order. A primed template's neighbours are among them."""
         return [part.item for part in self.parts if part.kind == "demonstration"]
 
     @property

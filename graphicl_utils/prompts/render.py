@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from string import Formatter
 from typing import Any
 
 from ..errors import SettingError
 from ..graph import TextGraph
-from ..selection import Item, Pick, Selection
+from ..selection import Item, LabelledNeighbor, Pick, Selection
 from ..templates import Template
+from .layout import lay_out, missing
 from .prompt import Cut, Part, Prompt
 
 EXCERPT = 160
@@ -31,7 +32,14 @@ def cot_form(cot: bool | str) -> str:
 class Renderer:
     """Writes the prompts of one task. It holds texts and class names, and no node's label."""
 
-    def __init__(self, graph: TextGraph, wording: dict[str, str], classes: Sequence[Any], full: bool) -> None:
+    def __init__(
+        self,
+        graph: TextGraph,
+        wording: dict[str, str],
+        classes: Sequence[Any],
+        full: bool,
+        descriptions: Mapping[str, str],
+    ) -> None:
         self.wording, self._classes, self._full = wording, classes, full
         self._titles, self._bodies = graph.nodes["title"].array, graph.nodes["body"].array
         self._texts: dict[tuple[int, bool], str] = {}
@@ -41,32 +49,23 @@ class Renderer:
         self._words["description"] = description
         if "class_item" in wording:
             self._label_texts = list(classes)
-            listed = [wording["class_item"].format(name=name, number=n) for n, name in enumerate(classes, 1)]
-            answers = {"classes": wording["class_separator"].join(listed)}
+            self._tasks = [self._describe_task({}), self._describe_task(descriptions)]
         else:
             self._label_texts = [wording["label_no"], wording["label_yes"]]
             answers = {"yes": wording["yes"], "no": wording["no"]}
-        self._task = Part("task", wording["system"].format(**self._words, **answers))
+            self._tasks = [Part("task", wording["system"].format(**self._words, **answers))]
 
     def render(
         self, item: Item, template: Template, selection: Selection, cot: str = "", limit: int | None = None
     ) -> Prompt:
         """Write the prompt, with at most `limit` characters of each node's text."""
-        neighbors, demonstrations = selection
-        variant = _variant(template, selection)
-        sections = {
-            "anchor": [self._passage("anchor", Pick(item, 0.0, 0), 1, limit)],
-            "neighbors": self._list("neighbor", neighbors, limit),
-            "demonstrations": self._list("demonstration", demonstrations, limit),
-            "cot": [Part("cot", self.wording["cot_inline"])] if cot == "inline" else [],
-        }
-        if cot == "inline" and "{cot}" not in self.wording[variant]:
-            raise SettingError(
-                f'cot="inline" needs {{cot}} in the wording\'s {variant}. Add it, or use cot=True.'
-            )
-        words = {**self._words, "hop": str(template.hop)}
-        parts, plain = [self._task], ""
-        for literal, name in _segments(self.wording[variant]):
+        message, lists = lay_out(self.wording, template, selection, cot)
+        anchor = self._passage("anchor", Pick(item, 0.0, 0), 1, limit, not template.title_only)
+        sections = {name: self._list(picks, limit) for name, picks in lists.items()}
+        sections |= {"anchor": [anchor], "cot": [Part("cot", self.wording["cot_inline"])] * (cot == "inline")}
+        words = {**self._words, "hop": template.reach}
+        parts, plain = [self._tasks[template.described]], ""
+        for literal, name in _segments(message):
             plain += literal + words.get(name, "")
             if sections.get(name):
                 parts += [Part("instruction", plain), *sections[name]] if plain else sections[name]
@@ -74,21 +73,33 @@ class Renderer:
         parts += [Part("instruction", plain)] if plain else []
         parts += [Part("cot", self.wording["cot_appended"])] if cot == "appended" else []
         cuts = tuple(Cut(part.kind, part.item, part.cut) for part in parts if part.cut)
-        return Prompt(item, template.code, tuple(parts), cuts, _missing(template, selection))
+        near = tuple(pick.item for pick in selection.demonstrations if isinstance(pick, LabelledNeighbor))
+        return Prompt(item, template.code, tuple(parts), cuts, missing(template, selection), near)
 
-    def _list(self, kind: str, picks: list[Pick], limit: int | None) -> list[Part]:
+    def _describe_task(self, descriptions: Mapping[str, str]) -> Part:
+        wording, listed = self.wording, []
+        for number, name in enumerate(self._classes, 1):
+            entry = wording["described_class_item" if name in descriptions else "class_item"]
+            listed.append(entry.format(name=name, number=number, about=descriptions.get(name)))
+        system = wording["system"]
+        if descriptions and all(name != "classes" for _, name in _segments(system)):
+            system += wording["described_classes"]
+        return Part("task", system.format(**self._words, classes=wording["class_separator"].join(listed)))
+
+    def _list(self, picks: list[Pick], limit: int | None) -> list[Part]:
         separator = Part("instruction", self.wording["separator"])
         parts = []
         for number, pick in enumerate(picks, 1):
-            parts += [separator, self._passage(kind, pick, number, limit)]
+            kind = "neighbor" if pick.label is None else "demonstration"
+            parts += [separator, self._passage(kind, pick, number, limit, self._full)]
         return parts[1:]
 
-    def _passage(self, kind: str, pick: Pick, number: int, limit: int | None) -> Part:
+    def _passage(self, kind: str, pick: Pick, number: int, limit: int | None, full: bool) -> Part:
         pair = isinstance(pick.item, tuple)
         nodes = {"first": pick.item[0], "second": pick.item[1]} if pair else {"text": pick.item}
         fields, cut = {}, 0
         for name, node in nodes.items():
-            text = fields[name] = self._text(node, self._full or kind == "anchor")
+            text = fields[name] = self._text(node, full)
             if limit is not None and len(text) > limit:
                 fields[name] = shorten(text, limit)
                 cut += len(text) - len(fields[name]) + 1
@@ -122,17 +133,3 @@ def shorten(text: str, limit: int) -> str:
 @lru_cache(maxsize=256)
 def _segments(text: str) -> list[tuple[str, str]]:
     return [(literal, name or "") for literal, name, _, _ in Formatter().parse(text)]
-
-
-def _variant(template: Template, selection: Selection) -> str:
-    if not selection.demonstrations:
-        return "with_neighbors" if selection.neighbors else "plain"
-    if template.labelled:
-        return "with_labelled_neighbors"
-    return "with_both" if selection.neighbors else "with_demonstrations"
-
-
-def _missing(template: Template, selection: Selection) -> tuple[str, ...]:
-    around = selection.demonstrations if template.labelled else selection.neighbors
-    missing = ("neighbors",) if template.hop and not around else ()
-    return (*missing, "demonstrations") if template.scope and not selection.demonstrations else missing

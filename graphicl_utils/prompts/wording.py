@@ -23,6 +23,9 @@ _COMMON: dict[str, _Rule] = {
     "with_neighbors": ({"anchor", "neighbors"}, _MESSAGE | {"hop"}),
     "with_demonstrations": ({"anchor", "demonstrations"}, _MESSAGE),
     "with_both": ({"anchor", "neighbors", "demonstrations"}, _MESSAGE | {"hop"}),
+    "last_neighbors": ({"neighbors"}, _GRAPH | {"hop", "cot"}),
+    "last_demonstrations": ({"demonstrations"}, _GRAPH | {"cot"}),
+    "last_anchor": ({"anchor"}, _MESSAGE),
     "full_text": (set(), {"title", "body"}),
     "neighbor": ({"text"}, _GRAPH | {"number"}),
     **dict.fromkeys(["answer_prefix", "separator", "cot_inline", "cot_appended"]),
@@ -34,6 +37,10 @@ _RULES: dict[str, dict[str, _Rule]] = {
         "class_item": ({"name"}, {"number"}),
         "class_separator": None,
         "with_labelled_neighbors": ({"anchor", "demonstrations"}, _MESSAGE | {"hop"}),
+        "with_labelled_and_demonstrations": ({"anchor", "neighbors", "demonstrations"}, _MESSAGE | {"hop"}),
+        "last_labelled_neighbors": ({"neighbors"}, _GRAPH | {"hop", "cot"}),
+        "described_class_item": ({"name", "about"}, {"number"}),
+        "described_classes": ({"classes"}, _GRAPH),
         "anchor": ({"text"}, _GRAPH),
         "demonstration": ({"text", "label"}, _GRAPH | {"number"}),
     },
@@ -45,6 +52,8 @@ _RULES: dict[str, dict[str, _Rule]] = {
         **dict.fromkeys(["yes", "no", "label_yes", "label_no"]),
     },
 }
+_BEYOND_THE_PAPER = ("last_", "described_", "with_labelled_and_")
+"""How the keys begin that none of the paper's templates uses."""
 
 
 def load_wording(kind: str, dataset: str, path: PathLike | None = None) -> dict[str, str]:
@@ -57,6 +66,18 @@ def load_wording(kind: str, dataset: str, path: PathLike | None = None) -> dict[
     if kind == "link" and len({wording["yes"].strip().lower(), wording["no"].strip().lower(), ""}) < 3:
         raise SettingError(f"{path}: link.yes and link.no must be two different answers.")
     return wording
+
+
+def identifying(wording: dict[str, str], kind: str, dataset: str) -> dict[str, str]:
+    """Return the keys that go into a run's id: the paper's templates', and any other that the user changed.
+
+    The shipped text of the others is left out so that a stored run still joins a new one of the same
+    settings. That text can therefore never change.
+    """
+    shipped = load_wording(kind, dataset)
+    return {
+        k: text for k, text in wording.items() if not k.startswith(_BEYOND_THE_PAPER) or text != shipped[k]
+    }
 
 
 def _read(file: Path) -> dict[str, Any]:

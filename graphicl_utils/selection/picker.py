@@ -30,8 +30,14 @@ class Pick(NamedTuple):
     """The label shown with it, as a position in the task's classes."""
 
 
+class LabelledNeighbor(Pick):
+    """A demonstration that was chosen among the item's neighbours."""
+
+    __slots__ = ()
+
+
 class Selection(NamedTuple):
-    """What a prompt shows, in the order shown. Labelled neighbours count as demonstrations."""
+    """What a prompt shows, in the order shown. Labelled neighbours count as demonstrations, and come first."""
 
     neighbors: list[Pick]
     demonstrations: list[Pick]
@@ -62,14 +68,16 @@ class Picker:
         if item != self._memo_item:
             self._memo, self._memo_item = {}, item
         neighbors: list[Pick] = []
-        if template.hop:
-            choice = (item, template.hop, template.neighbor_selector, template.labelled)
-            neighbors = list(self._once(self._neighbors, *choice))
+        for hop in template.hops:
+            ranked = self._once(self._neighbors, item, hop, template.neighbor_selector, template.labelled)
+            taken = {pick.item for pick in neighbors}  # Only random strangers can come twice.
+            fresh = [pick for pick in ranked if pick.item not in taken][: self.max_neighbors - len(neighbors)]
+            fresh = [pick._replace(rank=rank) for rank, pick in enumerate(fresh, len(neighbors))]
+            neighbors += fresh if template.anchor_last else sorted(fresh)
+        demonstrations = self._demonstrations(item, template, neighbors) if template.scope else []
         if template.labelled:
-            return Selection([], neighbors)
-        if not template.scope:
-            return Selection(neighbors, [])
-        return Selection(neighbors, self._demonstrations(item, template, neighbors))
+            return Selection([], [*map(LabelledNeighbor._make, neighbors), *demonstrations])
+        return Selection(neighbors, demonstrations)
 
     def _once(self, compute: Callable[..., Any], *arguments: Any) -> Any:
         # A widget's thread may swap the memo while a cell sweeps the same task.
@@ -112,7 +120,7 @@ class Picker:
             node = int(candidates[place])
             label = int(self._label_of_node[node]) if labelled else None
             picks.append(Pick(node, float(scores[place]), rank, label))
-        return sorted(picks)
+        return picks
 
     def _ranking(self, item: Item, letter: str) -> list[tuple[Item, float, int, int]]:
         """Rank the training items, best first, keeping of each class as many as any template can need."""
@@ -128,7 +136,7 @@ class Picker:
         return [row for row in rows if set(ends(row[0])) != set(ends(item))]
 
     def _demonstrations(self, item: Item, template: Template, neighbors: list[Pick]) -> list[Pick]:
-        barred = {pick.item for pick in neighbors} if self.exclude_neighbors else set()
+        barred = {pick.item for pick in neighbors} if self.exclude_neighbors or template.labelled else set()
         limit = self.max_demonstrations if template.scope == "G" else len(self._by_class)
         # A global demonstration takes the next free slot; a class-aware one takes its class's.
         slots: dict[int, Pick] = {}

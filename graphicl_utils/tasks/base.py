@@ -15,7 +15,7 @@ from ..hashing import digest
 from ..prompts import Prompt
 from ..prompts.fit import fit
 from ..prompts.render import Renderer, cot_form
-from ..prompts.wording import load_wording
+from ..prompts.wording import identifying, load_wording
 from ..selection import Item, Picker, Selection, Selectors
 from ..templates import Template, parse_template
 from .settings import differences_from_paper, make_settings
@@ -35,13 +35,15 @@ class Task(ABC):
     """How the model is to write each class."""
     visible: TextGraph
     """The graph as prompts, selectors and baselines may see it: no held-out label or edge."""
+    descriptions: dict[str, str]
+    """What the classes are about, as templates with +D say."""
 
     def __init__(self, graph: TextGraph, own: dict[str, Any], given: dict[str, Any], **defaults: Any) -> None:
         if not isinstance(graph, TextGraph):
             raise SettingError(
                 f"A task takes a graph from gi.load or gi.read_graph, not {type(graph).__name__}."
             )
-        self.graph = graph
+        self.graph, self.descriptions = graph, {}
         self.arguments = {**{name: value for name, value in own.items() if value is not None}, **given}
         self.settings = make_settings(given, defaults, list(own))
         self.wording = load_wording(self.kind, graph.name, self.settings.wording)
@@ -60,7 +62,9 @@ class Task(ABC):
             s.exclude_neighbors,
             s.ablation,
         )
-        self._renderer = Renderer(self.visible, self.wording, self.classes, s.text == "full")
+        self._renderer = Renderer(
+            self.visible, self.wording, self.classes, s.text == "full", self.descriptions
+        )
         if s.preset:
             differences = differences_from_paper(s, self._embedding_name, self.graph.name, self.kind)
             print("The paper's preset: full texts and generated answers. Still unlike the paper:")
@@ -120,6 +124,11 @@ class Task(ABC):
         if template.labelled and self.kind == "link":
             raise SettingError(
                 f"Link prediction has no labelled neighbours. Drop the prime from {template.code}."
+            )
+        if template.described and not self.descriptions:
+            remedy = "Pass descriptions={class: text} to the task, or drop" if self.kind == "node" else "Drop"
+            raise SettingError(
+                f"This task has no descriptions of its classes. {remedy} the D from {template.code}."
             )
         for letter in template.neighbor_selector + template.demonstration_selector:
             if letter not in self.selectors.letters:
@@ -188,7 +197,10 @@ class Task(ABC):
     def describe(self) -> dict[str, Any]:
         """Return, as JSON values, everything on the task's side that affects a result."""
         settings = {field.name: getattr(self.settings, field.name) for field in fields(self.settings)}
-        info = self.graph.info
+        info, wording = self.graph.info, identifying(self.wording, self.kind, self.graph.name)
+        described = (
+            {"descriptions": digest(self.descriptions)[:16]} if self.arguments.get("descriptions") else {}
+        )
         return {
             "dataset": self.graph.name,
             "kind": self.kind,
@@ -199,7 +211,8 @@ class Task(ABC):
             **self._describe_split(),
             "embeddings": self._embedding_name,
             "selectors": self.selectors.describe(),
-            "wording": digest(self.wording, info.noun, info.plural, info.relation, info.description)[:16],
+            "wording": digest(wording, info.noun, info.plural, info.relation, info.description)[:16],
+            **described,
         }
 
     def __repr__(self) -> str:

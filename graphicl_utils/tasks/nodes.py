@@ -11,6 +11,7 @@ import numpy as np
 from ..errors import DataError, SettingError, check_count
 from ..graph import NodeIds, TextGraph
 from ..hashing import digest, uniform
+from ..prompts.descriptions import describe_classes
 from ..selection import Item
 from ..splits import given_split, keep_shots, node_split
 from ..templates import NODE_TEMPLATES
@@ -21,8 +22,9 @@ class NodeClassification(Task):
     """Predict each node's class. Items are node indices.
 
     `shots` keeps that many training nodes of each class; `setting="semi-supervised"` keeps as many as the
-    paper does. `split` gives your own {"train": ..., "valid": ..., "test": ...}. For the other settings,
-    such as `seed`, `split_seed`, `embeddings` and `selectors`, see docs/api.md.
+    paper does. `split` gives your own {"train": ..., "valid": ..., "test": ...}. `descriptions` says
+    what each class is about, for templates with +D. For the other settings, such as `seed`, `split_seed`,
+    `embeddings` and `selectors`, see docs/api.md.
     """
 
     kind = "node"
@@ -33,14 +35,16 @@ class NodeClassification(Task):
         *,
         shots: int | None = None,
         split: Mapping[str, Iterable[int]] | None = None,
+        descriptions: Mapping[str, str] | None = None,
         **settings: Any,
     ) -> None:
-        super().__init__(graph, {"shots": shots, "split": split}, settings)
+        super().__init__(graph, {"shots": shots, "split": split, "descriptions": descriptions}, settings)
         if len(graph.classes) < 2:
             raise DataError(
                 f"{graph.name} has the classes {graph.classes}. Give at least two, with classes=."
             )
         self.classes = self.choices = list(graph.classes)
+        self.descriptions = describe_classes(graph, descriptions)
         if shots is None and self.settings.setting == "semi-supervised":
             shots = graph.info.shots
         self.shots = None if shots is None else check_count("shots", shots, minimum=0)

@@ -95,7 +95,8 @@ def _verdict(name: str, row: Row) -> str:
 def _basis(vote: Row) -> str:
     if not vote["demonstrations"]:
         return "no labels shown, so the commonest training class"
-    if parse_template(vote["template"]).scope == "C":
+    template = parse_template(vote["template"])
+    if template.scope == "C" and not template.labelled:
         return "a tie, so the commonest training class"
     return f"the commonest of the labels shown ({vote['demonstrations']})"
 

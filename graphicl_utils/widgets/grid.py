@@ -34,7 +34,7 @@ def make_grid(summary: pd.DataFrame) -> Grid:
     from matplotlib import colormaps
     from matplotlib.colors import to_hex
 
-    from ..figures.heat_maps import LABELLED, cell_of
+    from ..figures.heat_maps import LABELLED, cell_of, order_rows
 
     accuracies = dict(zip(summary["template"], summary["accuracy"], strict=True))
     level = accuracies.get("XXXX", summary["accuracy"].mean())
@@ -48,7 +48,7 @@ def make_grid(summary: pd.DataFrame) -> Grid:
         shade = (accuracy - level) / reach
         background = to_hex(colormaps["RdBu_r"](0.5 + 0.45 * shade))
         cells[place] = Cell(template, accuracy, background, "#fff" if abs(shade) > 0.7 else "#111")
-    rows = list(dict.fromkeys([*rows, *(row for row, _ in cells)]))
+    rows = (order_rows if rows else list)(list(dict.fromkeys(row for row, _ in cells)))
     columns = sorted(dict.fromkeys([*columns, *(column for _, column in cells)]), key=LABELLED.__eq__)
     base = "XXXX" if "XXXX" in accuracies else "the mean"
     return Grid(rows, columns, cells, f"Accuracy (%): red is above {base} ({level:.1%}), blue below.")

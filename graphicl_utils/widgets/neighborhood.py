@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from html import escape
+from itertools import groupby
 
 from ..prompts import Part, Prompt
 from ..selection.picker import ends
@@ -27,6 +28,7 @@ class Picture:
 
     def __init__(self, view: View, prompt: Prompt, keys: dict[object, int]) -> None:
         self.view, self.graph, self.keys, self.parts = view, view.task.visible, keys, shown(prompt)
+        self._near = {*prompt.labelled_neighbors}
         nodes = [part.item for part in self.parts if not isinstance(part.item, tuple)]
         self.rings: Rings = lay_out(view, nodes)
         labels = self.graph.nodes["label"].array
@@ -73,7 +75,7 @@ class Picture:
     def _guides(self) -> list[str]:
         shapes = []
         for hop, radius in enumerate(RADII, 1):
-            active = " gi-active" if hop == self.view.template.hop else ""
+            active = " gi-active" if hop in self.view.template.hops else ""
             shapes.append(_circle(_point(0, 0), radius, f'class="gi-guide{active}"'))
             shapes.append(_text((MIDDLE - radius, HEIGHT / 2 - 9), f"hop {hop}"))
         if self.view.task.kind == "link":
@@ -130,11 +132,8 @@ class Picture:
     def _list(self) -> str:
         template, lines = self.view.template, []
         around = "Labelled neighbours" if template.labelled else "Neighbours"
-        for kind in ("neighbor", "demonstration"):
-            numbered = [(number, part) for number, part in enumerate(self.parts, 1) if part.kind == kind]
-            if not numbered:
-                continue
-            near = kind == "neighbor" or template.labelled
+        for near, group in groupby(enumerate(self.parts, 1), lambda entry: self._is_near(entry[1])):
+            numbered = list(group)
             letter = template.neighbor_selector if near else template.demonstration_selector
             if near and self.view.task.settings.ablation == "random-neighbors":
                 letter = "R"
@@ -145,6 +144,9 @@ class Picture:
             most = max(abs(part.score or 0) for _, part in numbered)
             lines += [self._line(number, part, most) for number, part in numbered]
         return f'<div class="gi-list">{"".join(lines)}</div>'
+
+    def _is_near(self, part: Part) -> bool:
+        return part.kind == "neighbor" or part.item in self._near
 
     def _line(self, number: int, part: Part, most: float) -> str:
         score, label = part.score or 0, self.labels.get(part.item)

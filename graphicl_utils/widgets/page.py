@@ -60,14 +60,14 @@ def _notes(view: View, prompt: Prompt, picture: Picture) -> str:
         notes.append(message(cuts, "warn"))
     if settings.ablation:
         notes.append(message(f"This task is a control: ablation={settings.ablation!r}.", "warn"))
-    elif template.hop and not cuts:
-        candidates = picture.rings.hops[template.hop - 1]
+    elif template.hop and not (cuts or template.anchor_last):
+        candidates = [node for hop in template.hops for node in picture.rings.hops[hop - 1]]
         if template.labelled:
             candidates = view.task.visible.nodes["label"].iloc[candidates].dropna().index.tolist()
         if 0 < len(candidates) <= settings.max_neighbors:
             kind = "labelled " * template.labelled
             notes.append(
-                f'<div class="gi-faint">There is room for every {kind}neighbour at hop {template.hop}, '
+                f'<div class="gi-faint">There is room for every {kind}neighbour at hop {template.reach}, '
                 "so here the neighbour selector makes no difference.</div>"
             )
     return "".join(notes)

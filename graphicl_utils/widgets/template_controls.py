@@ -9,7 +9,7 @@ import ipywidgets as w
 
 from ..prompts.render import cot_form
 from ..tasks import Task
-from ..templates import SELECTORS, Template
+from ..templates import OPTIONS, SELECTORS, Template
 from .parts import Control, row, styled
 
 HINTS = {
@@ -19,6 +19,7 @@ HINTS = {
     0: "Show no neighbours",
     1: "Nodes joined to the anchor",
     2: "Nodes exactly two steps from the anchor",
+    "W": "Nodes within two steps, the nearer first",
     "": "Show no demonstrations",
     "G": "The best of all training items, whatever their class",
     "C": "The best training item of each class",
@@ -40,44 +41,54 @@ class TemplateControls(Control):
     def __init__(self, letters: list[str], changed: Callable[[], None], typed: Callable[[str], None]) -> None:
         super().__init__()
         selectors = {SELECTORS.get(letter, f"own {letter}"): letter for letter in letters}
-        self.hop = _switch("Hop", {"none": 0, "1": 1, "2": 2})
+        self.hop = _switch("Hop", {"none": 0, "1": 1, "2": 2, "1 or 2": "W"})
         self.neighbor_selector = _switch("Pick by", selectors)
         self.scope = _switch("Scope", {"none": "", "global": "G", "class-aware": "C"})
         self.demonstration_selector = _switch("Pick by", selectors)
         self.labelled = w.Checkbox(description="with their labels (′)", indent=False)
+        self.anchor_last = w.Checkbox(description="anchor last (L)", indent=False)
+        self.title_only = w.Checkbox(description="anchor's title only (T)", indent=False)
+        self.described = w.Checkbox(description="describe the classes (D)", indent=False)
+        options = [getattr(self, name) for name in OPTIONS.values()]
         self.max_neighbors, self.max_demonstrations = (
             w.IntSlider(description="At most", max=12, continuous_update=False) for _ in range(2)
         )
         self.cot = w.Dropdown(options=[("off", False), ("appended", True), ("inline", "inline")])
         self.code = styled(w.Text(continuous_update=False, tooltip="Type a code, then Enter"), "gi-code")
-        self._changed, self._links = changed, False
+        self._changed, self._links, self._describes = changed, False, False
         around = [self.hop, self.neighbor_selector, self.max_neighbors]
         examples = [self.scope, self.demonstration_selector, self.max_demonstrations]
-        self.watch(self._adjusted, self.labelled, self.cot, *around, *examples)
+        self.watch(self._adjusted, self.labelled, self.cot, *around, *examples, *options)
         self.watch(lambda: typed(self.code.value), self.code)
         self.widget = row(
             _card("neighbor", row(_title("Neighbours"), self.labelled), *around),
             _card("demonstration", _title("Demonstrations"), *examples),
             _card("cot", _title("Template code"), self.code, _title("Chain of thought"), self.cot),
+            styled(row(_title("Beyond the paper"), *options), "gi-options"),
         )
 
     @property
     def choice(self) -> Choice:
-        hop = self.hop.value
+        within = self.hop.value == "W"
+        hop = 2 if within else self.hop.value
         labelled = bool(hop) and self.labelled.value and not self._links
-        scope = "" if labelled else self.scope.value
+        scope = self.scope.value
         template = Template(
             hop,
             self.neighbor_selector.value if hop else "",
             labelled,
             scope,
             self.demonstration_selector.value if scope else "",
+            within,
+            self.anchor_last.value,
+            self.title_only.value,
+            self.described.value and self._describes,
         )
         return Choice(template, self.cot.value, self.max_neighbors.value, self.max_demonstrations.value)
 
     def use(self, task: Task) -> None:
         """Take a task's counts, and leave out what it cannot build."""
-        self._links = task.kind == "link"
+        self._links, self._describes = task.kind == "link", bool(task.descriptions)
         with self.silently():
             for name in ("max_neighbors", "max_demonstrations"):
                 slider, count = getattr(self, name), getattr(task.settings, name)
@@ -87,7 +98,9 @@ class TemplateControls(Control):
 
     def set(self, template: Template, cot: bool | str | None = None) -> None:
         with self.silently():
-            self.hop.value, self.scope.value = template.hop, template.scope
+            self.hop.value, self.scope.value = "W" if template.within else template.hop, template.scope
+            for name in OPTIONS.values():
+                getattr(self, name).value = getattr(template, name)
             self.labelled.value, self.code.value = template.labelled, template.code
             for name in ("neighbor_selector", "demonstration_selector"):
                 if letter := getattr(template, name):
@@ -96,7 +109,7 @@ class TemplateControls(Control):
                 self.cot.value = {"": False, "appended": True, "inline": "inline"}[cot_form(cot)]
         self.neighbor_selector.disabled = self.max_neighbors.disabled = not template.hop
         self.labelled.disabled = self._links or not template.hop
-        self.scope.disabled = template.labelled
+        self.described.disabled = not self._describes
         self.demonstration_selector.disabled = not template.scope
         self.max_demonstrations.disabled = template.scope != "G"
 

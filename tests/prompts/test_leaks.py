@@ -16,8 +16,12 @@ from .graphs import CLASSES, graphs
 pytestmark = pytest.mark.filterwarnings("ignore:If these embeddings")
 
 
+FURTHER = {"node": ["1'SGS", "W'RCP+L", "W'SGS+LT"], "link": ["WSGS", "WRCP+LT"]}
+
+
 def messages(task, items):
-    return [task.prompt(item, code).messages for item in items for code in task.templates]
+    codes = task.templates + FURTHER[task.kind]
+    return [task.prompt(item, code).messages for item in items for code in codes]
 
 
 @given(graphs(), st.data(), st.sampled_from([None, "random-neighbors", "shuffled-labels"]))
@@ -47,9 +51,9 @@ def test_held_out_edges_change_no_link_prompt(drawn):
 
 def test_a_training_target_is_never_its_own_example(toy):
     nodes, links = gi.NodeClassification(toy, embeddings="tfidf"), gi.LinkPrediction(toy, embeddings="tfidf")
-    for code in nodes.templates:
+    for code in nodes.templates + FURTHER["node"]:
         assert all(node not in nodes.prompt(node, code).demonstrations for node in nodes.train)
-    for code in links.templates:
+    for code in links.templates + FURTHER["link"]:
         for first, second in links.train[:6]:
             prompt = links.prompt((second, first), code)
             assert (first, second) not in prompt.demonstrations and first not in prompt.neighbors

@@ -30,7 +30,7 @@ def test_every_code_shows_its_exact_prompt_and_marks_each_item(toy, kind):
 
 
 @pytest.mark.parametrize("kind", [gi.NodeClassification, gi.LinkPrediction])
-def test_the_controls_reach_the_papers_templates_and_no_others(toy, kind):
+def test_the_controls_reach_every_template_that_the_task_can_build(toy, kind):
     task = kind(toy, embeddings="tfidf")
     controls, seen = gi.explore(task)._controls, set()
     controls._changed = lambda: None
@@ -39,9 +39,23 @@ def test_the_controls_reach_the_papers_templates_and_no_others(toy, kind):
         for name, value in zip(names, values, strict=True):
             getattr(controls, name).value = value
         seen.add(controls.code.value)
-        assert controls.scope.disabled == ("'" in controls.code.value)
         assert controls.labelled.disabled == (task.kind == "link" or not controls.hop.value)
-    assert seen == set(task.templates)
+    assert seen >= set(task.templates) and len(seen) == (91 if task.kind == "node" else 49)
+    controls.hop.value = "W"
+    controls.anchor_last.value = controls.title_only.value = controls.described.value = True
+    assert controls.code.value == ("W'SCS+LTD" if task.kind == "node" else "WSCS+LT")
+    assert controls.described.disabled == (task.kind == "link")
+
+
+def test_further_codes_set_the_controls_and_list_neighbours_apart(task):
+    explorer = gi.explore(task)
+    type_code(explorer, "w'sgp+tl")
+    controls = explorer._controls
+    assert (controls.hop.value, controls.anchor_last.value, controls.described.value) == ("W", True, False)
+    assert messages(explorer) == task.prompt(explorer.prompt.item, "W'SGP+LT").messages
+    headings = [heading.text for heading in find(explorer, ".gi-heading")]
+    assert headings == ["DemonstrationsPageRank", "Labelled neighbourscosine similarity"]
+    assert len(find(explorer, ".gi-active")) == 2
 
 
 def test_a_bad_code_is_explained_and_changes_nothing(task):
@@ -49,7 +63,7 @@ def test_a_bad_code_is_explained_and_changes_nothing(task):
     for code, reason in [
         ("<b>9", "'<b>9' is not a template code"),
         ("1DXX", "selector D"),
-        ("1'SGS", "in XX"),
+        ("1SGS+Q", "any of L, T and D"),
     ]:
         type_code(explorer, code)
         assert reason in text(explorer, ".gi-error")
