@@ -34,6 +34,8 @@ _EXPORTS = {
     "load_results": "results",
     "baseline": "baselines",
     "search": "racing",
+    "combine": "combining",
+    "load_combination": "combining",
     "reproduce": "reproducing",
     "read_predictions": "results.foreign",
     "heat_map": "figures",

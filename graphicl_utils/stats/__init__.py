@@ -1,7 +1,7 @@
 """Statistics on results. Each function returns a DataFrame; `gi.analyses` adds figures."""
 
 from .breakdowns import by_agreement, by_degree, confusion
-from .comparing import compare, pairwise, tied_with_best
+from .comparing import compare, differences, pairwise, tied_with_best
 from .scoring import scores, seed_spread
 
 __all__ = [
@@ -9,6 +9,7 @@ __all__ = [
     "by_degree",
     "compare",
     "confusion",
+    "differences",
     "pairwise",
     "scores",
     "seed_spread",

@@ -8,10 +8,11 @@ from itertools import combinations
 import pandas as pd
 
 from ..errors import SettingError
+from ..results import Results
 from .arms import Arm, Given, arms_of, grouped, on_shared_items
 from .baselines import Baseline, contest, opponents, source, without_votes
 from .scoring import identify, score
-from .testing import judge, paired
+from .testing import judge, paired, paired_interval
 
 
 def compare(
@@ -27,6 +28,27 @@ def compare(
         raise SettingError("These results hold only the baseline. Run another template to compare with it.")
     names = pd.DataFrame([{**identify(arm), "against": source(other)} for arm, other in pairs])
     return names.join(judge([contest(*pair) for pair in pairs], alpha, correction))
+
+
+def differences(results: Given, baseline: Results | str = "XXXX") -> pd.DataFrame:
+    """Return each template's or method's lead over a baseline on the same items, with its 95% interval.
+
+    `low` and `high` bound `difference`. Neither they nor `p` are corrected for the number of rows.
+    """
+    if not isinstance(baseline, Results | str):
+        raise SettingError(
+            "A paired difference needs the baseline's own predictions: give Results or a template's code. "
+            "For a number, use gi.stats.compare."
+        )
+    rows = []
+    for arm, other in opponents(arms_of(results), baseline):
+        assert isinstance(other, Arm)
+        low, high = paired_interval(arm, other)
+        outcome = paired(arm, other)._asdict()
+        rows.append({**identify(arm), "against": source(other), **outcome, "low": low, "high": high})
+    if not rows:
+        raise SettingError("These results hold only the baseline. Run another template to compare with it.")
+    return pd.DataFrame(rows)
 
 
 def pairwise(results: Given, *, alpha: float = 0.05, correction: str | None = "holm") -> pd.DataFrame:

@@ -44,6 +44,18 @@ def paired(arm: Arm, other: Arm) -> Outcome:
     return Outcome(len(gaps), ours.mean(), theirs.mean(), gaps.mean(), wins, losses, p)
 
 
+def paired_interval(arm: Arm, other: Arm) -> tuple[float, float]:
+    """Return the 95% interval of the difference on the shared items, as Bonett and Price (2012) give it.
+
+    They add one win and one loss, which keeps the interval honest when the arms seldom disagree.
+    """
+    arm, other = on_shared_items([arm, other])
+    gaps = np.append(arm.hits.to_numpy() - other.hits.to_numpy(), [1, -1])
+    variance = gaps.var() / len(gaps) + sum(part for part, _ in _seed_noise([arm, other]))
+    half = stats.norm.ppf(0.975) * np.sqrt(variance)
+    return max(-1.0, float(gaps.mean() - half)), min(1.0, float(gaps.mean() + half))
+
+
 def against_number(arm: Arm, level: float) -> Outcome:
     """Test against an accuracy that is taken as exact, since its items are unknown: the binomial test."""
     n, right = len(arm.hits), float(arm.hits.sum())

@@ -137,3 +137,12 @@ def test_links_by_degree_count_only_visible_edges(toy, task):
 def test_unsound_comparisons_are_refused(baseline, message):
     with pytest.raises(gi.GraphICLError, match=message):
         gi.stats.compare(made({"1SXX": "11"}), baseline)
+
+
+def test_a_paired_difference_has_bonett_and_prices_interval():
+    results = made({"XXXX": "1" * 60 + "0" * 15 + "1" * 5 + "0" * 20, "1RXX": "1" * 75 + "0" * 25})
+    row = gi.stats.differences(results).iloc[0]
+    wins, losses = 16 / 102, 6 / 102
+    half = 1.96 * ((wins + losses - (wins - losses) ** 2) / 102) ** 0.5
+    assert row["difference"] == pytest.approx(0.1)
+    assert (row["low"], row["high"]) == pytest.approx((wins - losses - half, wins - losses + half), abs=1e-5)
