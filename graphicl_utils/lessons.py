@@ -68,37 +68,42 @@ def results(
     *,
     recorded: bool = True,
     live_n: int = 10,
+    recorded_model: str = DEFAULT_MODEL,
     **options: Any,
 ) -> Results:
     """Return a recorded run of this very sweep if there is one, and otherwise call `gi.sweep`.
 
     With `n` None that is every recorded item, or `live_n` items computed now. `options` are `gi.sweep`'s.
+    A recording of `recorded_model` also stands in for the default model.
     """
-    found = _recorded(task, llm, templates, options) if recorded or llm is None else None
+    part = "validation" if options.get("on") == "valid" else options.get("on", "test")
+    found = _recorded(task, llm, templates, options, recorded_model) if recorded or llm is None else None
     if found and (llm is None or (n or 0) <= len(found.items)):
         found = found.select(n=n)
         (run,) = found.runs.values()
-        print(f"Recorded results: {run['model']} on {len(found.items)} test items of {run['dataset']}.")
+        print(f"Recorded results: {run['model']} on {len(found.items)} {part} items of {run['dataset']}.")
         return found
     if llm is None:
         raise ModelError(
             f"Nothing is recorded for this sweep on {task.graph.name}, and there is no model to run it.\n"
             'Name a server, as in MODEL = "openai:NAME" with its BASE_URL, or use DATASET = "cora".'
         )
-    print(f"Live results: {llm.name} on up to {n or live_n} test items of {task.graph.name}.")
+    print(f"Live results: {llm.name} on up to {n or live_n} {part} items of {task.graph.name}.")
     return sweep(task, llm, templates, n or live_n, **options)
 
 
 def _recorded(
-    task: Task, llm: LLM | None, templates: Sequence[str] | None, options: dict[str, Any]
+    task: Task, llm: LLM | None, templates: Sequence[str] | None, options: dict[str, Any], model: str
 ) -> Results | None:
-    if set(options) - {"cot", "answer", "max_tokens"} or (llm and llm.spec != DEFAULT_MODEL):
+    if set(options) - {"cot", "answer", "max_tokens", "on"} or (
+        llm and llm.spec not in (DEFAULT_MODEL, model)
+    ):
         return None
     options = {"answer": "generate" if options.get("cot") else "score", **options}
     if llm is None and isinstance(task.settings.embeddings, str) and task.settings.embeddings == "tfidf":
         print(f"The recording chose similar nodes with {DEFAULT_EMBEDDINGS}, and not with TF-IDF.")
         task = task.replace(embeddings=DEFAULT_EMBEDDINGS)
-    return recordings.find(task, DEFAULT_MODEL.partition(":")[2], templates, **options)
+    return recordings.find(task, model.partition(":")[2], templates, **options)
 
 
 def _can_embed() -> bool:

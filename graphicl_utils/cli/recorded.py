@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         ("extend", _extend, None, "compute the items that a recording lacks, and save it"),
     ]:
         command = actions.add_parser(word, help=about)
-        command.add_argument("names", nargs="*", metavar="NAME", help="default: every recording of the model")
+        command.add_argument("names", nargs="*", metavar="NAME", help="default: those of the default model")
         command.add_argument("--n", type=int, default=n, help="items")
         command.set_defaults(action=action)
 
@@ -48,13 +48,14 @@ def _figures(args: argparse.Namespace) -> None:
 
 
 def _chosen(args: argparse.Namespace) -> list[str]:
+    from ..llm import DEFAULT_MODEL
     from ..recorded.catalog import RECORDINGS
 
     if args.n is not None:
         check_count("--n", args.n)
     for name in args.names:
         check_choice("The recording", name, RECORDINGS)
-    return args.names or list(RECORDINGS)
+    return args.names or [name for name, recording in RECORDINGS.items() if recording.model == DEFAULT_MODEL]
 
 
 def _check(args: argparse.Namespace) -> int:

@@ -82,7 +82,7 @@ class Combination:
         evidence = gather(task, results, self.templates, self._votes, asked)
         scores = evidence @ np.array(list(self.weights.values())) + self.biases
         scores -= np.logaddexp.reduce(scores, axis=1, keepdims=True)
-        facts = {"model": self.model, "answer": "score"} if self.templates else {}
+        facts = {"model": self.model, "answer": "score", "sweep": {"id": run["id"]}} if self.templates else {}
         record = describe_run(task.describe(), method=self.method, on=run["on"], **facts)
         # Other weights make another run. They follow `origin`, so that no label spells them out.
         record |= {

@@ -38,7 +38,9 @@ def only_run(task: Task, results: Results) -> dict[str, Any]:
         raise SettingError(
             'These results hold no class scores. Sweep a local or vLLM model with answer="score".'
         )
-    if differing := [name for name, value in task.describe().items() if run.get(name) != value]:
+    # The vote may find similar nodes its own way, as on a laptop that has a recording but only TF-IDF.
+    settings = {name: value for name, value in task.describe().items() if name != "embeddings"}
+    if differing := [name for name, value in settings.items() if run.get(name) != value]:
         raise SettingError(
             f"These results come from a task with another {', '.join(differing)}. Give the task that was swept."
         )

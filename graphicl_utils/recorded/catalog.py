@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from ..errors import DataError, check_choice
 from ..files import checkout
+from ..llm import DEFAULT_MODEL
 from ..prompts.render import cot_form
 from ..results import Results, load_results
 from ..tasks import Task
 
 
 class Recording(NamedTuple):
-    """The sweeps behind one file. All use the task's default settings and its test items."""
+    """The sweeps behind one file."""
 
     dataset: str
     kind: str
@@ -23,14 +25,40 @@ class Recording(NamedTuple):
     templates: tuple[str, ...] | None = None
     arms: tuple[dict[str, Any], ...] = ({},)
     """Further arguments of each sweep."""
+    settings: Mapping[str, Any] = MappingProxyType({})
+    """The task's."""
+    on: str = "test"
+    model: str = DEFAULT_MODEL
 
 
 _WRITTEN = {"answer": "generate", "max_tokens": 256}
+# Templates beyond the paper's: those compared on Cora's validation nodes, and those then run on test nodes.
+FURTHER_SETTINGS = {"max_demonstrations": 3}
+CANDIDATES = (
+    "1'SXX",
+    "1'SGS",
+    "1'SXX+LT",
+    "1'SGS+LT",
+    "XXGS+LT",
+    "W'SXX+LT",
+    "W'SGS+LT",
+    "W'SGS+L",
+    "W'SGS+LTD",
+)
+FINALISTS = ("W'SGS+LT", "W'SXX+LT")
+FINAL_MODEL = "local:HuggingFaceTB/SmolLM2-360M-Instruct"
+_FURTHER = Recording("cora", "node", 542, FINALISTS, settings=FURTHER_SETTINGS, model=FINAL_MODEL)
 RECORDINGS = {
     "cora-nodes": Recording("cora", "node", 200),
     "cora-links": Recording("cora", "link", 100),
     "cora-cot": Recording("cora", "node", 100, ("1RGR", "1SCR"), (_WRITTEN, {**_WRITTEN, "cot": True})),
     "scipy-docs-nodes": Recording("scipy-docs", "node", 100),
+    "cora-candidates": _FURTHER._replace(n=200, templates=CANDIDATES, on="valid", model=DEFAULT_MODEL),
+    "cora-further-valid": _FURTHER._replace(n=200, on="valid"),
+    "cora-further": _FURTHER,
+    "cora-further-split-1": _FURTHER._replace(settings={**FURTHER_SETTINGS, "split_seed": 1}),
+    "scipy-docs-further": _FURTHER._replace(dataset="scipy-docs", n=300, templates=FINALISTS[:1]),
+    "arxiv-2023-further": _FURTHER._replace(dataset="arxiv-2023", n=300, templates=FINALISTS[:1]),
 }
 
 
@@ -61,9 +89,10 @@ def find(
     cot: bool | str = False,
     answer: str = "score",
     max_tokens: int | None = None,
+    on: str = "test",
 ) -> Results | None:
-    """Return the recorded test results of this model on exactly this task and these templates, if any."""
-    wanted = {**task.describe(), "model": model, "cot_form": cot_form(cot), "answer": answer, "on": "test"}
+    """Return the recorded results of this model on exactly this task and these templates, if any."""
+    wanted = {**task.describe(), "model": model, "cot_form": cot_form(cot), "answer": answer, "on": on}
     wanted |= {"max_tokens": max_tokens} if max_tokens and answer != "score" else {}
     codes = [task.template(code).code for code in templates or task.templates]
     for name, recording in RECORDINGS.items():

@@ -11,18 +11,30 @@ import pandas as pd
 
 from ..datasets import load as load_graph
 from ..errors import DataError
-from ..llm import DEFAULT_MODEL, connect
+from ..llm import connect
 from ..llm.base import LLM
 from ..results import Results
 from ..runs import sweep
 from ..runs.plan import Plan
+from ..selection import Item
 from ..tasks import LinkPrediction, NodeClassification, Task
 from .catalog import RECORDINGS, folder, load, names
 
 
 def make_task(name: str) -> Task:
     recording = RECORDINGS[name]
-    return (NodeClassification if recording.kind == "node" else LinkPrediction)(load_graph(recording.dataset))
+    make = NodeClassification if recording.kind == "node" else LinkPrediction
+    return make(load_graph(recording.dataset), **recording.settings)
+
+
+def recorded_items(name: str, task: Task) -> list[Item]:
+    """Return the items that a recording takes, in order."""
+    items = task.sample(on=RECORDINGS[name].on)
+    if RECORDINGS[name].on == "test":
+        return items
+    # What is chosen on these is confirmed on split 1, so none may be a test item there.
+    later = set(task.replace(split_seed=1).test)
+    return [item for item in items if item not in later]
 
 
 def extend(name: str, n: int | None = None, llm: LLM | None = None) -> Results:
@@ -31,10 +43,10 @@ def extend(name: str, n: int | None = None, llm: LLM | None = None) -> Results:
     old, task, llm = _open(name, llm)
     parts = [old] if old else []
     for arm in recording.arms:
-        run = Plan(task, llm, recording.templates, **arm).describe()["id"]
+        run = Plan(task, llm, recording.templates, on=recording.on, **arm).describe()["id"]
         done = set(old.select(run=run).items) if old and run in old.runs else set()
-        if items := [item for item in task.sample(n or recording.n) if item not in done]:
-            parts.append(sweep(task, llm, recording.templates, items=items, **arm))
+        if items := [item for item in recorded_items(name, task)[: n or recording.n] if item not in done]:
+            parts.append(sweep(task, llm, recording.templates, items=items, on=recording.on, **arm))
             if parts[-1].stopped:
                 break
     merged = Results.merge(parts)
@@ -53,7 +65,7 @@ def check(name: str, n: int = 2, llm: LLM | None = None) -> pd.DataFrame:
     with tempfile.TemporaryDirectory() as scratch:
         options: dict[str, Any] = {"items": recorded.items[:n], "store": Path(scratch) / "replies.sqlite"}
         live = Results.merge(
-            sweep(task, llm, recording.templates, **options, **arm) for arm in recording.arms
+            sweep(task, llm, recording.templates, on=recording.on, **options, **arm) for arm in recording.arms
         )
     if live.stopped:
         raise KeyboardInterrupt
@@ -72,8 +84,8 @@ def _open(name: str, llm: LLM | None) -> tuple[Results | None, Task, LLM]:
     """Return a recording with its task and model, refusing if today's settings would not give the same run."""
     old, task, recording = load(name) if name in names() else None, make_task(name), RECORDINGS[name]
     revision = next(iter(old.runs.values()))["identity"].get("revision") if old else None
-    llm = llm or connect(DEFAULT_MODEL, revision=revision, dtype="float32")
-    now = [Plan(task, llm, recording.templates, **arm).describe() for arm in recording.arms]
+    llm = llm or connect(recording.model, revision=revision, dtype="float32")
+    now = [Plan(task, llm, recording.templates, on=recording.on, **arm).describe() for arm in recording.arms]
     for run in old.runs.values() if old else ():
         changes = [
             [k for k in new if new[k] != run.get(k) and k not in ("origin", "kit_version")] for new in now

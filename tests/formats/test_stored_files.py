@@ -43,3 +43,13 @@ def test_a_prepared_graph_opens(toy):
 def test_stored_embeddings_are_found(toy, home):
     shutil.copytree(V1 / "embeddings", home / "embeddings" / "v1")
     assert embeddings.is_ready(toy) and embeddings.embed(toy).shape == (32, 384)
+
+
+def test_a_combination_opens_and_applies(toy):
+    task = gi.NodeClassification(toy, embeddings="tfidf")
+    task = task.replace(split={"train": task.train, "valid": task.test, "test": task.valid})
+    valid, test = (gi.sweep(task, FakeLLM(), "XXGR", on=on, progress=False) for on in ("valid", "test"))
+    saved, again = gi.load_combination(V1 / "combination.json"), gi.combine(task, valid, vote=True)
+    assert saved.weights == pytest.approx(again.weights, abs=0.01) and saved.items == again.items
+    predicted = [fitted.apply(task, test).predictions["predicted"].tolist() for fitted in (saved, again)]
+    assert predicted[0] == predicted[1]

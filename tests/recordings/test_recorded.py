@@ -24,7 +24,7 @@ def test_a_recording_has_its_provenance_and_no_text(name):
 def test_todays_task_is_the_recorded_one(name, mirror):
     """A change of wording, split or selection would make the recordings stale."""
     task, results = making.make_task(name), gi.recorded.load(name)
-    assert results.items == task.sample(len(results.items))
+    assert results.items == making.recorded_items(name, task)[: len(results.items)]
     for key, run in results.runs.items():
         assert task.describe().items() <= run.items()
         scored = run["answer"] == "score"
