@@ -38,20 +38,25 @@ def read(
     blocks = [_Block(llama, tree, places) for places in _split(np.arange(start, len(tree)), BLOCK)]
     current, coming = (torch.empty(llama.memory_heads, len(tree), llama.width) for _ in range(2))
 
-    def enter(block: _Block) -> None:
-        block.states, block.turn = llama.enter(tree.tokens[block.places], tree.depths[block.places])
-        block.begin(llama.layers[0], coming)
+    # The calling thread runs no operation between layers, or its own helpers would spin beside the workers.
+    def begin(number: int, block: _Block) -> None:
+        if block is blocks[0]:
+            coming[:, :start] = known[number]
+        if number == 0:
+            block.states, block.turn = llama.enter(tree.tokens[block.places], tree.depths[block.places])
+        block.begin(llama.layers[number], coming)
 
     def advance(number: int, block: _Block) -> None:
+        if block is blocks[0]:
+            for path, memory in keep:
+                memory.store[number, :, : len(path)] = current.index_select(1, torch.as_tensor(path))
         block.finish(llama.layers[number], current)
         if number + 1 < len(llama.layers):
-            block.begin(llama.layers[number + 1], coming)
+            begin(number + 1, block)
 
-    workers.each(enter, blocks)
+    workers.each(partial(begin, 0), blocks)
     for number in range(len(llama.layers)):
         current, coming = coming, current
-        current[:, :start] = known[number]
-        workers.each(partial(_remember, current, number), keep)
         if number + 1 == len(llama.layers):
             # Nothing reads the last layer's output but the head, so only the wanted tokens go through it.
             states, queries = (
@@ -62,11 +67,6 @@ def read(
                 block.states, block.queries = states[block.places - start], queries[block.places - start]
         workers.each(partial(advance, number), blocks)
     return [(block.places, block.states) for block in blocks]
-
-
-def _remember(current: Any, layer: int, kept: tuple[Places, Memory]) -> None:
-    path, memory = kept
-    memory.store[layer, :, : len(path)] = current.index_select(1, torch.as_tensor(path))
 
 
 def _split(places: Places, size: int) -> list[Places]:

@@ -88,8 +88,7 @@ class LlamaEngine:
                 writing += self._begin(waiting[:free], prompts, limits)
                 del waiting[:free]
             else:
-                shares = workers.count() if len(writing) >= 4 * workers.count() else 1
-                workers.each(self._step, [writing[turn::shares] for turn in range(shares)])
+                self._step(writing)
             ended = [r.number for r in writing if r.ids[-1] in self.stop or len(r.ids) == limits[r.number]]
             yield from [(reply.number, reply.ids) for reply in writing if reply.number in ended]
             writing = [reply for reply in writing if reply.number not in ended]

@@ -77,7 +77,7 @@ def test_the_explorer(lab):
     code.fill("2'pxx")
     code.press("Enter")
     output.locator('.gi-two .gi-headline:has-text("2\'PXX")').wait_for()
-    assert output.get_by_role("checkbox").is_checked()
+    assert output.get_by_role("checkbox", name="with their labels").is_checked()
     assert output.get_by_role("button", name="class-aware").is_disabled()
     output.get_by_placeholder("Search").press_sequentially("pitch", delay=20)
     output.locator(".gi-prompt .gi-anchor:has-text('Trouble with the pitch')").first.wait_for()
