@@ -32,7 +32,7 @@ def test_links_lead_somewhere():
             assert not anchor or anchor in anchors(target), f"{page.name} links to {file}#{anchor}"
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/api.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/api.md", "docs/further.md"])
 def test_examples_run(page, toy, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(gi, "connect", lambda spec: FakeLLM(), raising=False)
