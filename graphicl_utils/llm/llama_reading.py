@@ -1,13 +1,12 @@
 """A tree of tokens through a Llama model, a layer at a time.
 
-Only one layer's keys and values exist at once, its weights stay in the processor's cache, and the blocks of a
-layer do not wait for one another.
+Only a few layers' keys and values exist at once, a layer's weights stay in the processor's cache, and its
+blocks do not wait for one another.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -36,37 +35,40 @@ def read(
     """
     start = known.shape[2]
     blocks = [_Block(llama, tree, places) for places in _split(np.arange(start, len(tree)), BLOCK)]
-    current, coming = (torch.empty(llama.memory_heads, len(tree), llama.width) for _ in range(2))
+    # Three layers can be under way at once: one still being read, one being read, and one being written.
+    memories = torch.empty(3, llama.memory_heads, len(tree), llama.width)
+    last = len(llama.layers) - 1
 
-    # The calling thread runs no operation between layers, or its own helpers would spin beside the workers.
-    def begin(number: int, block: _Block) -> None:
-        if block is blocks[0]:
-            coming[:, :start] = known[number]
+    def advance(number: int, place: int) -> None:
+        """Take a block through the second half of the previous layer, and the first half of this one."""
+        block = blocks[place]
         if number == 0:
             block.states, block.turn = llama.enter(tree.tokens[block.places], tree.depths[block.places])
-        block.begin(llama.layers[number], coming)
+        else:
+            if block is blocks[-1]:
+                remember(number - 1)
+            block.finish(llama.layers[number - 1], memories[(number - 1) % 3])
+        if place == 0:
+            memories[number % 3, :, :start] = known[number]
+        block.begin(llama.layers[number], memories[number % 3])
 
-    def advance(number: int, block: _Block) -> None:
-        if block is blocks[0]:
-            for path, memory in keep:
-                memory.store[number, :, : len(path)] = current.index_select(1, torch.as_tensor(path))
-        block.finish(llama.layers[number], current)
-        if number + 1 < len(llama.layers):
-            begin(number + 1, block)
+    def remember(number: int) -> None:
+        for path, memory in keep:
+            memory.store[number, :, : len(path)] = memories[number % 3].index_select(1, torch.as_tensor(path))
 
-    workers.each(partial(begin, 0), blocks)
-    for number in range(len(llama.layers)):
-        current, coming = coming, current
-        if number + 1 == len(llama.layers):
-            # Nothing reads the last layer's output but the head, so only the wanted tokens go through it.
-            states, queries = (
-                torch.cat([getattr(b, name) for b in blocks]) for name in ("states", "queries")
-            )
-            blocks = [_Block(llama, tree, places) for places in _split(wanted, BLOCK // 4)]
-            for block in blocks:
-                block.states, block.queries = states[block.places - start], queries[block.places - start]
-        workers.each(partial(advance, number), blocks)
-    return [(block.places, block.states) for block in blocks]
+    def conclude(places: Places) -> tuple[Places, Any]:
+        block = _Block(llama, tree, places)
+        block.states, block.queries = states[places - start], queries[places - start]
+        block.finish(llama.layers[last], memories[last % 3])
+        return places, block.states
+
+    workers.in_rounds(advance, len(llama.layers), len(blocks))
+    remember(last)
+    # Nothing reads the last layer's output but the head, so only the wanted tokens go through it.
+    states, queries = (
+        torch.cat([getattr(block, name) for block in blocks]) for name in ("states", "queries")
+    )
+    return workers.each(conclude, _split(wanted, BLOCK // 2))
 
 
 def _split(places: Places, size: int) -> list[Places]:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache
+from itertools import product
 from threading import Barrier
 from typing import TypeVar
 
@@ -26,6 +27,33 @@ def each(function: Callable[[T], R], tasks: Sequence[T]) -> list[R]:
     if count() == 1 or len(tasks) < count():
         return [work(task) for task in tasks]
     return list(_pool(count(), os.getpid()).map(work, tasks))
+
+
+def in_rounds(function: Callable[[int, int], None], rounds: int, tasks: int) -> None:
+    """Call `function(round, task)` for each pair, letting a round begin while the last is still ending.
+
+    A call waits for the previous round's tasks up to its own, and for the whole of the round before that.
+    """
+    work = torch.inference_mode()(function)
+    if count() == 1 or tasks < count():
+        for pair in product(range(rounds), range(tasks)):
+            work(*pair)
+        return
+    pool, calls = _pool(count(), os.getpid()), list[Future[None]]()
+
+    def after(number: int, task: int) -> None:
+        for earlier in calls[max(0, number - 2) * tasks : max(0, (number - 1) * tasks + task + 1)]:
+            earlier.result()
+        work(number, task)
+
+    try:
+        for pair in product(range(rounds), range(tasks)):
+            calls.append(pool.submit(after, *pair))
+        for call in calls:
+            call.result()
+    finally:
+        for call in calls:  # After an error or an interrupt, the rest must not keep the workers busy.
+            call.cancel()
 
 
 @lru_cache(maxsize=1)
