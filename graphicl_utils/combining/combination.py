@@ -54,7 +54,9 @@ class Combination:
 
     @property
     def method(self) -> str:
-        return "tuned-vote" if not self.templates else "calibrated" if len(self.weights) == 1 else "combined"
+        if self._votes:
+            return "combined-with-vote" if self.templates else "tuned-vote"
+        return "calibrated" if len(self.templates) == 1 else "combined"
 
     @property
     def _votes(self) -> bool:

@@ -54,8 +54,10 @@ def combine(
     if (codes and results is None) or not (codes or vote):
         raise SettingError('Give the results of gi.sweep(..., on="valid"), or vote=True alone.')
     chosen = [item for item in chosen if task.truth(item) is not None]
-    if len(chosen) < FOLDS:
-        raise SettingError(f"{len(chosen)} labelled validation items are too few. Give at least {FOLDS}.")
+    if len(chosen) < 2:
+        raise SettingError(
+            "There are too few labelled validation items. Give at least two, and better a hundred."
+        )
     evidence = gather(task, results, codes, vote, chosen)
     labels = np.array([task.classes.index(task.truth(item)) for item in chosen])
     weights, biases = _fit(evidence, labels)

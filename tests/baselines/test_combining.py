@@ -113,7 +113,7 @@ def test_mistakes_are_explained(task, toy):
         (lambda: gi.combine(task, valid + test), "2 runs"),
         (lambda: gi.combine(task, written), "no class scores"),
         (lambda: gi.combine(task, failed), "no scores for 5"),
-        (lambda: gi.combine(task, valid.select(n=3)), "too few"),
+        (lambda: gi.combine(task, valid.select(n=1)), "too few"),
         (lambda: gi.combine(task), "vote=True alone"),
         (lambda: gi.combine(valid, task), "Expected a task"),
         (lambda: gi.combine(task.replace(shots=2), valid), "another shots"),

@@ -16,7 +16,7 @@ from tests.datasets.test_pubmed import NAMES, write_tape
 from tests.fakes import save_tiny_model
 
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
-SMALL = {"05": {"MAX_TOKENS": 8}, "07": {"LIVE_N": 4}, "09": {"N": 6}}
+SMALL = {"05": {"MAX_TOKENS": 8}, "07": {"LIVE_N": 4}}
 
 
 def execute(number, folder, source=None, **parameters):
@@ -57,7 +57,7 @@ def no_torch(tmp_path, monkeypatch):
 def test_each_notebook_runs_live(number, tiny, shared_folder, tmp_path, monkeypatch):
     monkeypatch.setenv("GRAPHICL_HOME", str(shared_folder / "home"))  # The toy graph is embedded once.
     small = SMALL.get(NOTEBOOKS[number].name[:2], {})
-    shown = execute(number, tmp_path, DATASET="toy", MODEL=tiny, **{"N": 4, **small})
+    shown = execute(number, tmp_path, DATASET="toy", MODEL=tiny, N=4, **small)
     assert "Live results" in shown or number in (1, 2)
     assert "image/png" in shown or "widget-view" in shown
 
