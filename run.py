@@ -13,6 +13,6 @@ if sys.version_info < (3, 11):  # noqa: UP036
 if __name__ == "__main__":
     root = os.path.dirname(os.path.realpath(__file__))  # noqa: PTH120
     sys.path.insert(0, root)
-    from graphicl_utils.launcher import main
+    from graphicl_utils.cli.launcher import main
 
     sys.exit(main(root, sys.argv[1:]))

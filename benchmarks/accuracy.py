@@ -11,9 +11,9 @@ import argparse
 import pandas as pd
 
 import graphicl_utils as gi
-from graphicl_utils.combining import Combination
-from graphicl_utils.recorded.making import make_task
-from graphicl_utils.results import Results
+from graphicl_utils.runs.results import Results
+from graphicl_utils.studies.combining import Combination
+from graphicl_utils.studies.recorded.making import make_task
 
 
 def compare(name: str) -> pd.DataFrame:

@@ -12,7 +12,7 @@ from typing import Any
 
 import graphicl_utils as gi
 from graphicl_utils.baselines.running import METHODS
-from graphicl_utils.results import Results
+from graphicl_utils.runs.results import Results
 
 VOTES = {"node": ["XXGS", "1'SXX", "2'SXX"], "link": ["XXGS"]}
 

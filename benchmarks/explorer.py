@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 import graphicl_utils as gi
-from graphicl_utils.embeddings import DEFAULT_EMBEDDINGS, is_ready
+from graphicl_utils.datasets.embeddings import DEFAULT_EMBEDDINGS, is_ready
 
 TARGET = 200
 

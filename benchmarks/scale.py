@@ -22,9 +22,9 @@ import numpy as np
 import pandas as pd
 
 import graphicl_utils as gi
-from graphicl_utils.graph import TextGraph
-from graphicl_utils.splits import node_split
-from graphicl_utils.templates import NODE_TEMPLATES, parse_template
+from graphicl_utils.datasets.graph import TextGraph
+from graphicl_utils.datasets.splits import node_split
+from graphicl_utils.prompts.templates import NODE_TEMPLATES, parse_template
 
 NODES, EDGES, CLASSES, SHOWN = 173_055, 1_510_067, 13, 6
 

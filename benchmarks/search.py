@@ -15,8 +15,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 import graphicl_utils as gi
-from graphicl_utils.racing.halving import race
-from graphicl_utils.templates import NODE_TEMPLATES, parse_template
+from graphicl_utils.prompts.templates import NODE_TEMPLATES, parse_template
+from graphicl_utils.studies.search.halving import race
 
 RECORDED = Path(__file__).resolve().parent.parent / "data" / "recorded" / "cora-nodes.parquet"
 FIELDS = ("wide", "narrow", "unrelated", "needle")

@@ -27,7 +27,7 @@ import pandas as pd
 from contenders import MODEL, REPLY_TOKENS, Job, peak_gigabytes
 
 import graphicl_utils as gi
-from graphicl_utils.llm.tree import Choices
+from graphicl_utils.llm.local.tree import Choices
 from graphicl_utils.runs.plan import Plan
 
 HERE = Path(__file__).resolve().parent
@@ -54,7 +54,7 @@ def product_rates() -> dict[str, float]:
     """Return the float32 operations a second of large matrix products, shared by the cores and one to each."""
     import torch
 
-    from graphicl_utils.llm import workers
+    from graphicl_utils.llm.local import workers
 
     def multiply(operands: Any) -> None:
         for _ in range(6):

@@ -10,45 +10,55 @@ gi.heat_map(results, baseline=0.85)
 from __future__ import annotations
 
 import importlib
+import sys
 from typing import Any
 
+from .old_paths import OldPaths
+
 __version__ = "0.1.0"
+
+sys.meta_path.insert(0, OldPaths())
 
 # Each name loads its module on first use, which keeps `import graphicl_utils` instant.
 _EXPORTS = {
     "GraphICLError": "errors",
     "GraphICLWarning": "errors",
-    "TextGraph": "graph",
+    "TextGraph": "datasets.graph",
     "load": "datasets",
-    "read_graph": "reading",
-    "report": "dataset_report",
-    "NodeClassification": "tasks",
-    "LinkPrediction": "tasks",
+    "read_graph": "datasets.reading",
+    "report": "evaluation.dataset_report",
+    "NodeClassification": "prompts.tasks",
+    "LinkPrediction": "prompts.tasks",
     "Prompt": "prompts",
     "connect": "llm",
     "sweep": "runs",
     "predict": "runs",
     "estimate": "runs.estimates",
     "Budget": "runs.budget",
-    "Results": "results",
-    "load_results": "results",
+    "Results": "runs.results",
+    "load_results": "runs.results",
     "baseline": "baselines",
-    "search": "racing",
-    "combine": "combining",
-    "load_combination": "combining",
-    "reproduce": "reproducing",
-    "read_predictions": "results.foreign",
-    "heat_map": "figures",
-    "explore": "widgets",
-    "browse": "widgets",
+    "search": "studies.search",
+    "combine": "studies.combining",
+    "load_combination": "studies.combining",
+    "reproduce": "studies.reproducing",
+    "read_predictions": "evaluation.foreign",
+    "heat_map": "evaluation.figures",
+    "explore": "notebook.widgets",
+    "browse": "notebook.widgets",
 }
-_MODULES = ("analyses", "published", "recorded", "stats")
+_MODULES = {
+    "analyses": "studies.analyses",
+    "published": "evaluation.published",
+    "recorded": "studies.recorded",
+    "stats": "evaluation.stats",
+}
 __all__ = [*_EXPORTS, *_MODULES]
 
 
 def __getattr__(name: str) -> Any:
     if name in _MODULES:
-        return importlib.import_module(f".{name}", __name__)
+        return importlib.import_module(f".{_MODULES[name]}", __name__)
     if name not in _EXPORTS:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f".{_EXPORTS[name]}", __name__), name)

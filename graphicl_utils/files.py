@@ -10,7 +10,7 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from .errors import DataError
+from graphicl_utils.errors import DataError
 
 PathLike = str | os.PathLike[str]
 

@@ -21,10 +21,18 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--slow", action="store_true", help="also run models, notebooks, installs and the browser"
+    )
+
+
 def pytest_collection_modifyitems(config, items):
-    if "opt_in" not in config.getoption("markexpr"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("opt_in")])
-        items[:] = [item for item in items if not item.get_closest_marker("opt_in")]
+    marks = {"opt_in"} if config.getoption("slow") else {"opt_in", "slow", "model"}
+    marks = {mark for mark in marks if mark not in config.getoption("markexpr")}
+    left_out = {item for item in items if marks & {mark.name for mark in item.iter_markers()}}
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.fixture(autouse=True)

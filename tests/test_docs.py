@@ -5,7 +5,7 @@ import re
 import pytest
 
 import graphicl_utils as gi
-from graphicl_utils.embeddings import _tfidf
+from graphicl_utils.datasets.embeddings import _tfidf
 from tests.conftest import ROOT
 from tests.fakes import FakeLLM
 
@@ -37,7 +37,7 @@ def test_examples_run(page, toy, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(gi, "connect", lambda spec: FakeLLM(), raising=False)
     monkeypatch.setattr(gi, "load", lambda name: toy, raising=False)
-    monkeypatch.setattr("graphicl_utils.embeddings._encode", lambda texts, model: _tfidf(texts))
+    monkeypatch.setattr("graphicl_utils.datasets.embeddings._encode", lambda texts, model: _tfidf(texts))
     names = {}
     for block in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.S):
         exec(block, names)

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..embeddings import Matrix
-from ..graph import NodeIds
+from graphicl_utils.datasets.embeddings import Matrix
+from graphicl_utils.datasets.graph import NodeIds
+
 from .features import row_sums, smoothing
 from .problem import Fit, Problem, best_threshold
 

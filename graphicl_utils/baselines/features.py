@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ..embeddings import ALIASES, Matrix, Source, embed, embedding_name, is_name
-from ..errors import DataError, check_choice, warn
-from ..graph import TextGraph
-from ..tasks import Task
+from graphicl_utils.datasets.embeddings import ALIASES, Matrix, Source, embed, embedding_name, is_name
+from graphicl_utils.datasets.graph import TextGraph
+from graphicl_utils.errors import DataError, check_choice, warn
+from graphicl_utils.prompts.tasks import Task
 
 VOCABULARY = 3000
 

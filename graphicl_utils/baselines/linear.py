@@ -7,9 +7,10 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
-from ..embeddings import Matrix
-from ..graph import NodeIds, pair_keys
-from ..hashing import shuffled
+from graphicl_utils.datasets.embeddings import Matrix
+from graphicl_utils.datasets.graph import NodeIds, pair_keys
+from graphicl_utils.datasets.hashing import shuffled
+
 from .controls import majority
 from .features import row_sums, scale_rows, smoothing, unit_rows
 from .problem import Examples, Fit, Problem

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..embeddings import Matrix
-from ..graph import NodeIds, TextGraph
-from ..tasks import LinkPrediction, Task
+from graphicl_utils.datasets.embeddings import Matrix
+from graphicl_utils.datasets.graph import NodeIds, TextGraph
+from graphicl_utils.prompts.tasks import LinkPrediction, Task
 
 
 class Examples(NamedTuple):

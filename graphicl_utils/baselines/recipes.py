@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields, replace
 from numbers import Real
 from typing import Any
 
-from ..errors import SettingError, check_choice, check_count
+from graphicl_utils.errors import SettingError, check_choice, check_count
 
 GROUPS, HEADS = 2, 4
 """RevGAT splits its channels into groups that update each other, each with several attention heads."""

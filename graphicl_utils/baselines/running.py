@@ -8,13 +8,14 @@ from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple
 
-from ..embeddings import Source
-from ..errors import SettingError, check_choice, check_count, require
-from ..llm.base import LLM
-from ..results import Results
-from ..runs.plan import check_items
-from ..selection import Item
-from ..tasks import Task
+from graphicl_utils.datasets.embeddings import Source
+from graphicl_utils.errors import SettingError, check_choice, check_count, require
+from graphicl_utils.llm.base import LLM
+from graphicl_utils.prompts.selection import Item
+from graphicl_utils.prompts.tasks import Task
+from graphicl_utils.runs.plan import check_items
+from graphicl_utils.runs.results import Results
+
 from . import controls, linear
 from .features import node_features
 from .problem import Fit, Problem

@@ -11,9 +11,10 @@ from torch import Tensor
 from torch.nn import functional
 from tqdm.auto import tqdm
 
-from ..embeddings import Matrix
-from ..errors import SettingError
-from ..graph import NodeIds, pair_keys
+from graphicl_utils.datasets.embeddings import Matrix
+from graphicl_utils.datasets.graph import NodeIds, pair_keys
+from graphicl_utils.errors import SettingError
+
 from .features import unit_rows
 from .networks import SparseRows, make_network
 from .problem import Fit, Problem, best_threshold

@@ -6,13 +6,14 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from ..errors import PromptTooLongError, SettingError
-from ..llm.base import LLM
-from ..results import Results
-from ..results.schema import describe_run, make_table
-from ..selection import Item
-from ..tasks import Task
-from ..templates import Template
+from graphicl_utils.errors import PromptTooLongError, SettingError
+from graphicl_utils.llm.base import LLM
+from graphicl_utils.prompts.selection import Item
+from graphicl_utils.prompts.tasks import Task
+from graphicl_utils.prompts.templates import Template
+from graphicl_utils.runs.results import Results
+from graphicl_utils.runs.results.schema import describe_run, make_table
+
 from .problem import Problem
 
 

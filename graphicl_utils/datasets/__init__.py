@@ -5,20 +5,21 @@ from __future__ import annotations
 import shutil
 from pathlib import Path
 
-from ..errors import DataError, SettingError, check_choice, warn
-from ..files import PathLike, atomic
-from ..graph import TextGraph
+from graphicl_utils.errors import DataError, SettingError, check_choice, warn
+from graphicl_utils.files import PathLike, atomic
+
 from . import prepared
-from .amazon import AMAZON
-from .arxiv import ARXIV, ARXIV_2023
 from .building import build
-from .cora import CORA
 from .download import Fetcher
-from .products import PRODUCTS
-from .pubmed import PUBMED
-from .scipy_docs import SCIPY_DOCS
+from .graph import TextGraph
+from .publishers.amazon import AMAZON
+from .publishers.arxiv import ARXIV, ARXIV_2023
+from .publishers.cora import CORA
+from .publishers.products import PRODUCTS
+from .publishers.pubmed import PUBMED
+from .publishers.scipy_docs import SCIPY_DOCS
+from .publishers.toy import TOY
 from .spec import Dataset, Source
-from .toy import TOY
 
 __all__ = ["available", "copy_to_mirror", "load", "names"]
 

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..errors import DataError, warn
-from ..graph import TextGraph
+from graphicl_utils.errors import DataError, warn
+
 from .download import Fetcher, UnusableError, public
+from .graph import TextGraph
 from .spec import Dataset, Source
 
 

@@ -8,9 +8,10 @@ import re
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
-from ..errors import DataError
-from ..files import atomic, home
-from ..reading.raw import impostor
+from graphicl_utils.errors import DataError
+from graphicl_utils.files import atomic, home
+
+from .publishers.raw import impostor
 from .spec import Dataset, File
 
 TIMEOUT = (5, 60)

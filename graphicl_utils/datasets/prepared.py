@@ -11,9 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ..errors import DataError
-from ..files import atomic, home
-from ..graph import TextGraph
+from graphicl_utils.errors import DataError
+from graphicl_utils.files import atomic, home
+
+from .graph import TextGraph
 from .spec import Dataset, Source
 
 VERSION = 1

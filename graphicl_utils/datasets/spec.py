@@ -13,7 +13,7 @@ from pathlib import Path
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ..graph import GraphInfo
+from .graph import GraphInfo
 
 Tables = tuple[pd.DataFrame, ArrayLike, list[str]]
 """Nodes, edges and classes, as `TextGraph` takes them."""

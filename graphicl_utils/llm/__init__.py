@@ -6,17 +6,18 @@ import importlib
 import inspect
 from typing import Any
 
-from ..errors import SettingError, check_choice
+from graphicl_utils.errors import SettingError, check_choice
+
 from .base import LLM
 
 DEFAULT_MODEL = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
 
-# A backend is a module here with one LLM subclass, whose first argument is the text after the colon.
+# A backend is a folder here with one LLM subclass, whose first argument is the text after the colon.
 BACKENDS = {
-    "local": ("local", "LocalLLM"),
-    "vllm": ("vllm_engine", "VllmLLM"),
-    "openai": ("openai_api", "OpenAILLM"),
-    "ray": ("ray_cluster", "RayLLM"),
+    "local": ("local.backend", "LocalLLM"),
+    "vllm": ("vllm.backend", "VllmLLM"),
+    "openai": ("openai.backend", "OpenAILLM"),
+    "ray": ("ray.backend", "RayLLM"),
 }
 
 

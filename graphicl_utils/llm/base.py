@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..hashing import digest
+from graphicl_utils.datasets.hashing import digest
 
 Messages = list[dict[str, str]]
 
@@ -67,6 +67,8 @@ class LLM(ABC):
     """The string that `gi.connect` took, such as "local:MODEL"."""
     answers: tuple[str, ...] = ("generate",)
     """The answer modes that the backend supports; the first is its default."""
+    thinking: bool = False
+    """Whether the model reasons on its own before each answer, and so needs room for a long reply."""
 
     @property
     @abstractmethod

@@ -7,9 +7,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from ..errors import ModelError, require
-from ..hashing import digest
-from ..hub import load_cached_first
+from graphicl_utils.datasets.hashing import digest
+from graphicl_utils.datasets.hub import load_cached_first
+from graphicl_utils.errors import ModelError, require
+
 from .base import Messages, Request
 
 Ids = list[int]

@@ -6,8 +6,8 @@ import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 
-from ..errors import SettingError, check_choice
-from ..graph import TextGraph
+from graphicl_utils.datasets.graph import TextGraph
+from graphicl_utils.errors import SettingError, check_choice
 
 SHIPPED = Path(__file__).with_name("descriptions.toml")
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from ..selection import LabelledNeighbor, Selection
 from .prompt import Cut, Prompt
+from .selection import LabelledNeighbor, Selection
 
 SHORTEST = 60
 """Below this many characters a text says too little, and dropping an item is the better cut."""

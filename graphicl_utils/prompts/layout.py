@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from ..errors import SettingError
-from ..selection import LabelledNeighbor, Pick, Selection
-from ..templates import Template
+from graphicl_utils.errors import SettingError
+
+from .selection import LabelledNeighbor, Pick, Selection
+from .templates import Template
 
 
 def lay_out(

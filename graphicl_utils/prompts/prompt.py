@@ -7,7 +7,7 @@ from functools import cached_property
 from html import escape
 from typing import NamedTuple
 
-from ..selection import Item
+from .selection import Item
 
 # Translucent, so that they suit light and dark themes.
 COLORS = {

@@ -7,12 +7,13 @@ from functools import lru_cache
 from string import Formatter
 from typing import Any
 
-from ..errors import SettingError
-from ..graph import TextGraph
-from ..selection import Item, LabelledNeighbor, Pick, Selection
-from ..templates import Template
+from graphicl_utils.datasets.graph import TextGraph
+from graphicl_utils.errors import SettingError
+
 from .layout import lay_out, missing
 from .prompt import Cut, Part, Prompt
+from .selection import Item, LabelledNeighbor, Pick, Selection
+from .templates import Template
 
 EXCERPT = 160
 """The characters of its body that stand in for a node's missing title."""

@@ -8,8 +8,8 @@ from pathlib import Path
 from string import Formatter
 from typing import Any
 
-from ..errors import SettingError, check_choice
-from ..files import PathLike
+from graphicl_utils.errors import SettingError, check_choice
+from graphicl_utils.files import PathLike
 
 SHIPPED = Path(__file__).with_name("wording.toml")
 VERSION = 1

@@ -6,8 +6,8 @@ import math
 from dataclasses import dataclass
 from numbers import Real
 
-from ..errors import SettingError, check_count
-from ..llm.base import LLM, Failure, Reply, Request
+from graphicl_utils.errors import SettingError, check_count
+from graphicl_utils.llm.base import LLM, Failure, Reply, Request
 
 
 def check_amount(name: str, value: object) -> float:

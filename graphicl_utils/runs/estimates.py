@@ -9,14 +9,15 @@ from html import escape
 
 from tqdm.auto import tqdm
 
-from ..errors import ModelError, check_count
-from ..files import PathLike
-from ..llm.base import LLM, Failure, Reply, Request
-from ..selection import Item
-from ..store import Store
-from ..tasks import Task
+from graphicl_utils.errors import ModelError, check_count
+from graphicl_utils.files import PathLike
+from graphicl_utils.llm.base import LLM, Failure, Reply, Request
+from graphicl_utils.prompts.selection import Item
+from graphicl_utils.prompts.tasks import Task
+
 from .budget import Prices
 from .plan import Plan
+from .store import Store
 
 COUNTED = 2000
 """How many prompts are tokenized. The rest are scaled by their length, since millions would take hours."""

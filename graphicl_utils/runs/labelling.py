@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ..errors import DataError, SettingError
-from ..files import PathLike
-from ..graph import TextGraph
-from ..llm.base import LLM
-from ..spreadsheets import table_format, write_table
-from ..tasks import NodeClassification
+from graphicl_utils.datasets.graph import TextGraph
+from graphicl_utils.errors import DataError, SettingError
+from graphicl_utils.files import PathLike
+from graphicl_utils.llm.base import LLM
+from graphicl_utils.prompts.tasks import NodeClassification
+
+from .results.spreadsheets import table_format, write_table
 from .sweeping import sweep
 
 if TYPE_CHECKING:

@@ -6,11 +6,12 @@ from collections import Counter, defaultdict
 from datetime import UTC, datetime
 from typing import Any
 
-from ..llm.base import Failure, Reply
-from ..parsing import make_reader
-from ..results import Results
-from ..results.schema import make_table
+from graphicl_utils.llm.base import Failure, Reply
+
+from .parsing import make_reader
 from .plan import Plan, Step
+from .results import Results
+from .results.schema import make_table
 
 _ASKED = ("template", "truth", "prompt", "neighbors", "demonstrations", "missing", "cuts", "yes_share")
 _ANSWERED = ("predicted", "status", "reply", "scores", "error", "prompt_tokens", "completion_tokens")

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from ..errors import PromptTooLongError, SettingError, check_choice, check_count
-from ..hashing import digest
-from ..llm.base import LLM, Request
-from ..prompts import Prompt
-from ..prompts.render import cot_form
-from ..results.schema import describe_run
-from ..selection import Item
-from ..tasks import Task
+from graphicl_utils.datasets.hashing import digest
+from graphicl_utils.errors import PromptTooLongError, SettingError, check_choice, check_count
+from graphicl_utils.llm.base import LLM, Request
+from graphicl_utils.prompts import Prompt
+from graphicl_utils.prompts.render import cot_form
+from graphicl_utils.prompts.selection import Item
+from graphicl_utils.prompts.tasks import Task
+
+from .results.schema import describe_run
 
 
 class Step(NamedTuple):

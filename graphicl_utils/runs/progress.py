@@ -8,7 +8,7 @@ from typing import Protocol
 
 from tqdm.auto import tqdm
 
-from ..results import Results
+from .results import Results
 
 
 class Progress(Protocol):
@@ -52,7 +52,7 @@ def make_display(progress: bool | Progress, label: str) -> Progress:
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     if progress and hasattr(shell, "kernel"):
         # The one place where a stage reaches for a later one, as notebooks should need no set-up for it.
-        from ..widgets import LiveSweep
+        from graphicl_utils.notebook.widgets import LiveSweep
 
         return LiveSweep()
     return Bar(label, bool(progress))

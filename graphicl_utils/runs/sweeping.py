@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from ..errors import ModelError, warn
-from ..files import PathLike
-from ..llm.base import LLM, Outcome, Reply, Request
-from ..results import Results
-from ..selection import Item
-from ..store import Store
-from ..tasks import Task
+from graphicl_utils.errors import ModelError, warn
+from graphicl_utils.files import PathLike
+from graphicl_utils.llm.base import LLM, Outcome, Reply, Request
+from graphicl_utils.prompts.selection import Item
+from graphicl_utils.prompts.tasks import Task
+
 from .ledger import Ledger
 from .plan import Plan
 from .progress import Progress, make_display
+from .results import Results
+from .store import Store
 
 if TYPE_CHECKING:
     from .budget import Budget

@@ -13,8 +13,8 @@ import pytest
 import graphicl_utils as gi
 from graphicl_utils import datasets
 from graphicl_utils.cli import main
+from graphicl_utils.datasets.graph import GraphInfo
 from graphicl_utils.datasets.spec import Dataset, File, Source, read_csv
-from graphicl_utils.graph import GraphInfo
 
 CONTENT = b"id,title,label\n007,First,A\nNA,Second,B\nc,Third,A\n"
 SHA256 = hashlib.sha256(CONTENT).hexdigest()

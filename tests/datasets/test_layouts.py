@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 import graphicl_utils as gi
-from graphicl_utils.datasets import arxiv, products
+from graphicl_utils.datasets.publishers import arxiv, products
 
 
 @pytest.fixture

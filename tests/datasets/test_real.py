@@ -12,7 +12,7 @@ import pytest
 
 import graphicl_utils as gi
 from graphicl_utils import datasets
-from graphicl_utils.datasets import scipy_docs
+from graphicl_utils.datasets.publishers import scipy_docs
 
 
 def test_cora_is_the_graph_behind_the_recorded_results(cora):

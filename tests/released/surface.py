@@ -1,4 +1,4 @@
-"""What a release promises, as JSON values. `python -m tests.released.surface` prints it, for pinning a new one."""
+"""What a release promises, as JSON values. Run with an empty GRAPHICL_HOME, this module prints it for pinning."""
 
 import argparse
 import inspect
@@ -7,7 +7,7 @@ import pkgutil
 
 import graphicl_utils as gi
 from graphicl_utils.cli import make_parser
-from graphicl_utils.hashing import digest
+from graphicl_utils.datasets.hashing import digest
 from tests.fakes import FakeLLM
 
 # Beyond the names under `gi`: what the manual and the notebooks import.

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import graphicl_utils as gi
-from graphicl_utils import datasets, embeddings
-from graphicl_utils.datasets import prepared
+from graphicl_utils import datasets
+from graphicl_utils.datasets import embeddings, prepared
 from tests.fakes import FakeLLM
 
 V1 = Path(__file__).with_name("v1")

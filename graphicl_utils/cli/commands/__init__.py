@@ -1,0 +1,1 @@
+"""Each module here with `configure` and `run` is a subcommand of `graphicl`."""

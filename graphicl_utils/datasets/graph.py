@@ -1,0 +1,193 @@
+"""The text-attributed graph that every later stage works on."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from graphicl_utils.errors import DataError
+
+if TYPE_CHECKING:
+    import networkx as nx
+    from scipy.sparse import csr_array
+
+NodeIds = NDArray[np.int64]
+PARTS = ("train", "valid", "test")
+
+
+@dataclass(frozen=True)
+class GraphInfo:
+    """What a graph is about, how it is split, and where it came from."""
+
+    name: str = "graph"
+    noun: str = "document"
+    """What a node is, such as "paper"."""
+    nouns: str = ""
+    """The plural, if it is not `noun` with an s."""
+    relation: str = "link"
+    """What an edge is, such as "citation" or "co-purchase"."""
+    description: str = ""
+    """A sentence or two that prompts add to the task description."""
+    test_sample: int | None = None
+    """How many of the test nodes the paper evaluates, if not all."""
+    shots: int = 20
+    """Training nodes per class in the semi-supervised setting."""
+    citation: str = ""
+    terms: str = ""
+    notes: dict[str, Any] = field(default_factory=dict)
+    """Facts about this copy (its source, what was dropped), as JSON values. Results keep them."""
+
+    @property
+    def plural(self) -> str:
+        return self.nouns or f"{self.noun}s"
+
+
+class TextGraph:
+    """Nodes with text and, where known, a label, joined by undirected edges.
+
+    `nodes` has the index 0..N-1 and the columns id, title, body and label (a class name, or missing).
+    An optional column `split` holds "train", "valid", "test" or nothing. `edges` lists each pair once,
+    lower index first. Self-loops and repeated edges are dropped, and counted in `info.notes`.
+    """
+
+    def __init__(
+        self,
+        nodes: pd.DataFrame,
+        edges: ArrayLike,
+        classes: Sequence[str] | None = None,
+        info: GraphInfo | None = None,
+    ) -> None:
+        self.nodes = _tidy_nodes(nodes)
+        self.edges, dropped = _tidy_edges(edges, len(self.nodes))
+        found = set(self.nodes["label"].dropna())
+        self.classes: list[str] = sorted(found) if classes is None else [str(name) for name in classes]
+        if len(set(self.classes)) < len(self.classes) or "" in self.classes:
+            raise DataError(f"Class names must be distinct and not empty, but they are {self.classes}.")
+        if unknown := found - set(self.classes):
+            raise DataError(
+                f"The labels {sorted(unknown)[:5]} are not among the classes. Add them to classes=."
+            )
+        info = info or GraphInfo()
+        self.info = replace(info, notes={**dropped, **info.notes})
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    @property
+    def name(self) -> str:
+        return self.info.name
+
+    def replace(self, **changes: Any) -> TextGraph:
+        """Return a copy with other `nodes`, `edges`, `classes`, or fields of `info` such as `noun`."""
+        own = {key: changes.pop(key, getattr(self, key)) for key in ("nodes", "edges", "classes", "info")}
+        return TextGraph(own["nodes"], own["edges"], own["classes"], replace(own["info"], **changes))
+
+    def label_codes(self) -> NodeIds:
+        """Return each node's position in `classes`, or -1 where it has no label."""
+        return np.asarray(pd.Index(self.classes, dtype=object).get_indexer(self.nodes["label"]), np.int64)
+
+    def texts(self) -> list[str]:
+        """Return each node's title and body as one string."""
+        pairs = zip(self.nodes["title"].tolist(), self.nodes["body"].tolist(), strict=True)
+        return [f"{title}\n{body}".strip() for title, body in pairs]
+
+    def degrees(self) -> NodeIds:
+        """Return each node's number of neighbours."""
+        return np.bincount(self.edges.ravel(), minlength=len(self))
+
+    def adjacency(self) -> csr_array:
+        """Return the symmetric sparse adjacency matrix, with sorted indices."""
+        from scipy.sparse import csr_array
+
+        low, high = self.edges.T.astype(np.int32)
+        ends = (np.concatenate([high, low]), np.concatenate([low, high]))
+        matrix = csr_array((np.ones(len(ends[0]), np.float32), ends), shape=(len(self), len(self)))
+        matrix.sort_indices()
+        return matrix
+
+    def fingerprint(self) -> str:
+        """Return a digest of the texts, labels, edges, classes and any given split."""
+        hasher = hashlib.sha256(json.dumps(self.classes).encode())
+        for column in ("title", "body", "label", "split"):
+            if column in self.nodes:
+                for start in range(0, len(self), 10_000):
+                    values = self.nodes[column].iloc[start : start + 10_000].fillna("").tolist()
+                    hasher.update(json.dumps(values).encode())
+        hasher.update(np.ascontiguousarray(self.edges, "<i8").data)
+        return hasher.hexdigest()[:16]
+
+    def to_networkx(self) -> nx.Graph:
+        """Return an undirected NetworkX graph keyed by id, with the node columns as attributes."""
+        import networkx as nx
+
+        graph: nx.Graph = nx.Graph(name=self.name, classes=list(self.classes))
+        for row in self.nodes.to_dict("records"):
+            graph.add_node(row.pop("id"), **{key: value for key, value in row.items() if pd.notna(value)})
+        graph.add_edges_from(self.nodes["id"].to_numpy(dtype=object)[self.edges].tolist())
+        return graph
+
+    def _counts(self) -> str:
+        return (
+            f"{len(self):,} {self.info.plural}, {len(self.edges):,} edges ({self.info.relation}), "
+            f"{len(self.classes)} classes, {self.nodes['label'].count():,} labelled"
+        )
+
+    def __repr__(self) -> str:
+        return f"<TextGraph {self.name}: {self._counts()}>"
+
+    def _repr_html_(self) -> str:
+        lines = [self._counts(), "Classes: " + "; ".join(self.classes), self.info.citation, self.info.terms]
+        body = "".join(f"<br>{escape(line)}" for line in lines if line)
+        return f'<div class="tex2jax_ignore mathjax_ignore"><b>{escape(self.name)}</b>{body}</div>'
+
+
+def _tidy_nodes(nodes: pd.DataFrame) -> pd.DataFrame:
+    if not isinstance(nodes, pd.DataFrame) or nodes.empty or not {"title", "body"} & set(nodes.columns):
+        raise DataError(
+            "A graph needs a DataFrame of at least one node, with a column named title or body.\n"
+            "gi.read_graph reads other layouts."
+        )
+    nodes = nodes.reset_index(drop=True)
+    blank = pd.Series(None, index=nodes.index, dtype="str")
+    tidy = pd.DataFrame({"id": nodes.get("id", nodes.index.to_series()).astype("str")})
+    for column in ("title", "body"):
+        tidy[column] = nodes.get(column, blank).astype("str").fillna("")
+    tidy["label"] = nodes.get("label", blank).astype("str")
+    if "split" in nodes:
+        tidy["split"] = nodes["split"].astype("str")
+        if unknown := set(tidy["split"].dropna()) - set(PARTS):
+            raise DataError(
+                f"The split column holds {sorted(unknown)[:5]}. Use train, valid, test or nothing."
+            )
+    if (repeated := tidy["id"].duplicated()).any():
+        raise DataError(f"Node id {tidy['id'][repeated].iloc[0]!r} occurs twice. Give each node its own id.")
+    return tidy
+
+
+def _tidy_edges(edges: ArrayLike, count: int) -> tuple[NodeIds, dict[str, int]]:
+    pairs = np.asarray(edges)
+    if pairs.size == 0:
+        pairs = np.empty((0, 2), np.int64)
+    if pairs.ndim != 2 or pairs.shape[1] != 2 or pairs.dtype.kind not in "iu":
+        raise DataError(f"Edges must be integers of shape (E, 2), not {pairs.dtype} of shape {pairs.shape}.")
+    if pairs.size and (pairs.min() < 0 or pairs.max() >= count):
+        raise DataError(f"Edges must join node indices 0 to {count - 1}, not {pairs.min()} to {pairs.max()}.")
+    keys = pair_keys(pairs[pairs[:, 0] != pairs[:, 1]], count)
+    keys.sort()
+    distinct = keys[np.diff(keys, prepend=-1) != 0]
+    dropped = {"self_loops": len(pairs) - len(keys), "repeated_edges": len(keys) - len(distinct)}
+    return np.column_stack(np.divmod(distinct, count)), dropped
+
+
+def pair_keys(pairs: ArrayLike, count: int) -> NodeIds:
+    """Return one integer for each pair among `count` nodes, the same either way round."""
+    first, second = np.asarray(pairs, np.int64).reshape(-1, 2).T
+    return np.minimum(first, second) * count + np.maximum(first, second)

@@ -1,0 +1,97 @@
+"""A file's bytes and text, and the limits on what is read."""
+
+from __future__ import annotations
+
+import gzip
+import re
+import unicodedata
+import zlib
+from pathlib import Path
+
+from graphicl_utils.errors import DataError, SettingError, warn
+
+LIMITS = {"bytes": 2_000_000_000, "nodes": 5_000_000, "edges": 50_000_000, "classes": 1_000}
+GZIP = b"\x1f\x8b"
+ZIP = b"PK\x03\x04"
+
+
+def check_limit(place: str, count: int, what: str) -> None:
+    """Refuse more bytes, nodes or edges than a large computer could hold."""
+    if count > LIMITS[what]:
+        raise DataError(
+            f"{place} holds more than {LIMITS[what]:,} {what}, the limit. Read a part of the graph."
+        )
+
+
+def impostor(start: bytes) -> str | None:
+    """Say what a file is if it begins like something that hosts serve in place of data."""
+    if re.match(rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?<(!doctype html|html|head|body|error)\b", start, re.I):
+        return "a web page"
+    if start.startswith(b"version https://git-lfs"):
+        return "a Git LFS pointer"
+    return None
+
+
+def peek(path: Path) -> bytes:
+    """Return a file's first bytes, refusing one that is missing, empty or not data."""
+    try:
+        with path.open("rb") as file:
+            start = file.read(1024)
+    except OSError as error:
+        raise DataError(
+            f"Cannot open {path.absolute()}: {error.strerror}. Give the path of a file."
+        ) from error
+    if not start:
+        raise DataError(f"{path.name} is empty. Save or download it again.")
+    if kind := impostor(start):
+        raise DataError(f"{path.name}, line 1: this is {kind}, not data. Download the file itself again.")
+    return start
+
+
+def read_bytes(path: Path) -> bytes:
+    """Return a file's content, decompressed if it is gzipped."""
+    zipped = peek(path).startswith(GZIP)
+    check_limit(path.name, path.stat().st_size, "bytes")
+    if not zipped:
+        return path.read_bytes()
+    try:
+        with gzip.open(path) as file:
+            # Measuring first keeps a small file that unpacks to a huge one out of memory.
+            check_limit(path.name, file.seek(LIMITS["bytes"] + 1), "bytes")
+            file.seek(0)
+            return file.read()
+    except (OSError, EOFError, zlib.error) as error:
+        raise DataError(
+            f"{path.name} is cut short or damaged ({error}). Copy or download it again."
+        ) from error
+
+
+def decode(content: bytes, name: str, encoding: str | None) -> str:
+    """Return the text of a file in Unicode, Windows-1252 or a named encoding, with plain line ends."""
+    from bs4 import UnicodeDammit
+
+    try:
+        if encoding:
+            text, legacy = content.decode(encoding), None
+        else:
+            guess = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
+            text = guess.unicode_markup or ""
+            legacy = None if str(guess.original_encoding).startswith("utf") else guess.original_encoding
+    except LookupError as error:
+        raise SettingError(f"encoding={encoding!r} is unknown. Use a name such as 'cp1251'.") from error
+    except UnicodeError as error:
+        raise DataError(f"{name} is not in {encoding} ({error}). Pass another encoding=.") from error
+    if text.count("\0") > (0 if legacy else len(text) // 10):
+        raise DataError(
+            f"{name} is not a table that can be read. Save it as CSV, .xlsx, Parquet or JSON Lines; "
+            "for UTF-16 with no byte-order mark, pass encoding='utf-16-le'."
+        )
+    if legacy:
+        warn(f"{name} is not UTF-8, and was read as {legacy}. If letters look wrong, pass encoding=.")
+    return tidy_text(text.removeprefix("\ufeff"))
+
+
+def tidy_text(text: str) -> str:
+    """Give equal text one spelling, whichever system saved it."""
+    text = re.sub(r"\r+\n?", "\n", text) if "\r" in text else text
+    return unicodedata.normalize("NFC", text.replace("\u00a0", " ").replace("\0", ""))

@@ -1,0 +1,153 @@
+"""What to know about a graph before spending a model's time on it. No node's text is quoted."""
+
+from __future__ import annotations
+
+from html import escape
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from graphicl_utils.datasets import DATASETS
+from graphicl_utils.datasets.graph import TextGraph
+from graphicl_utils.datasets.splits import Split, node_split
+from graphicl_utils.errors import SettingError
+from graphicl_utils.prompts.tasks import LinkPrediction, NodeClassification, Task
+
+from . import measures
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+__all__ = ["Report", "report"]
+
+
+def report(subject: TextGraph | Task) -> Report:
+    """Describe a graph with its default split, or a task's graph with that task's split."""
+    if isinstance(subject, TextGraph):
+        return Report(subject, node_split(subject) if subject.nodes["label"].count() else {})
+    if isinstance(subject, NodeClassification):
+        return Report(subject.graph, subject.split)
+    if isinstance(subject, LinkPrediction):
+        return Report(subject.graph, {}, subject)
+    raise SettingError(f"gi.report takes a graph or a task, not {type(subject).__name__}. Try gi.load(name).")
+
+
+class Report:
+    """A graph's numbers, and `findings`, which says in sentences what among them may affect a result.
+
+    Attributes:
+        counts: nodes, edges and classes, beside the paper's Table 9 where it has the dataset.
+        classes: each class's nodes, share, nodes in each part of the split, and homophily.
+        degrees: each node's number of neighbours.
+        homophily, chance_homophily: the share of edges within one class, and that share by chance.
+        texts: how many titles, bodies and whole texts are empty or repeated.
+        without_labelled_neighbor: test nodes with no training node one hop away; None with no node split.
+    """
+
+    def __init__(self, graph: TextGraph, split: Split, links: LinkPrediction | None = None) -> None:
+        self._info = graph.info
+        # A user's own graph may share a dataset's name, but only gi.load notes a source.
+        self._dataset = DATASETS.get(graph.name) if "source" in graph.info.notes else None
+        self._tested = len(split.get("test", ()))
+        self.counts = self._counts(graph, split, links)
+        self.classes = measures.class_table(graph, split)
+        self.degrees = pd.Series(graph.degrees(), name="degree")
+        self.homophily, self.chance_homophily = measures.homophily(graph)
+        self.texts = measures.text_table(graph, split)
+        self.without_labelled_neighbor = measures.without_labelled_neighbor(graph, split) if split else None
+        self.findings = self._text_findings() + self._graph_findings()
+        if links and (alone := sum(links.visible.degrees()[links.split["test"].ends[:, 0]] == 0)):
+            self.findings.append(f"Test pairs whose first node has no neighbour to show: {alone:,}.")
+
+    def figure(self) -> Figure:
+        """Draw the class sizes and the degrees."""
+        from .figure import draw
+
+        return draw(self._info, self.classes, self.degrees)
+
+    def _counts(self, graph: TextGraph, split: Split, links: LinkPrediction | None) -> pd.DataFrame:
+        found = {"nodes": len(graph), "edges": len(graph.edges), "classes": len(graph.classes)}
+        found["labelled nodes"] = graph.nodes["label"].count()
+        found |= {f"{part} nodes": len(nodes) for part, nodes in split.items()}
+        found |= {f"{part} pairs": len(pairs.ends) for part, pairs in (links.split if links else {}).items()}
+        for note in ("self_loops", "repeated_edges", "dangling_edges"):
+            if note in graph.info.notes:
+                found[f"{note.replace('f_', 'f-').replace('_', ' ')} dropped"] = graph.info.notes[note]
+        table = pd.DataFrame({"this graph": found}, dtype="Int64")
+        if self._dataset and self._dataset.published:
+            table["Table 9 (published)"] = pd.Series(self._dataset.published, table.index[:3], "Int64")
+        return table
+
+    def _text_findings(self) -> list[str]:
+        found, texts, nodes = [], self.texts, len(self.degrees)
+        copies = texts["same as previous node"]
+        # A few neighbouring rows repeat in any collection, such as two versions of one paper.
+        if copies.max() >= max(3, nodes / 100):
+            found.append(
+                f"Copied texts: {copies['title']:,} titles and {copies['body']:,} bodies equal the previous "
+                "node's. Some readers, such as TAPE's for Cora, fill a gap with the last text they read."
+            )
+        if empty := texts.at["whole text", "empty"]:
+            found.append(f"Nodes with no text at all: {empty:,}.")
+        if self._tested and (shared := texts["test, also in training"]).any():
+            found.append(
+                f"Test nodes that repeat a training node's text: {shared['whole text']:,} in whole, "
+                f"{shared['title']:,} in the title, {shared['body']:,} in the body. "
+                "A similar demonstration can give their answer away."
+            )
+        return found
+
+    def _graph_findings(self) -> list[str]:
+        found = []
+        if alone := self.without_labelled_neighbor:
+            found.append(
+                f"Test nodes with no labelled neighbour: {alone:,} of {self._tested:,} "
+                f"({alone / self._tested:.0%}). For them, 1'RXX, 1'PXX and 1'SXX are the same as XXXX."
+            )
+        if self.homophily <= self.chance_homophily:
+            found.append(
+                "Neighbours share a class no more often than by chance, so their labels may mislead."
+            )
+        if self._tested and (untrained := sum(self.classes["train"] == 0)):
+            found.append(f"Classes with no training node, and so no demonstration: {untrained:,}.")
+        return found
+
+    def _summary(self) -> list[str]:
+        degrees = self.degrees
+        lines = [
+            f"Degrees: median {degrees.median():g}, mean {degrees.mean():.1f}, largest {degrees.max():,}; "
+            f"{np.sum(degrees == 0):,} isolated, {np.mean(degrees > 6):.0%} above six."
+        ]
+        if not np.isnan(self.homophily):
+            lines.append(
+                f"Homophily: {self.homophily:.0%} of edges between labelled nodes stay within a class "
+                f"({self.chance_homophily:.0%} by chance)."
+            )
+        if self._dataset and self._dataset.published:
+            counting = (
+                "Here each linked pair counts once; Table 9 counts edges as their publishers list them."
+            )
+            lines.append(f"{counting} {self._dataset.remark}".strip())
+        return lines
+
+    def _tables(self) -> list[pd.DataFrame]:
+        def cell(value: object) -> str:
+            return "" if pd.isna(value) else f"{value:.1%}" if isinstance(value, float) else f"{value:,}"
+
+        tables = (self.counts, self.texts, self.classes.rename_axis(None))
+        return [table.astype(object).map(cell) for table in tables if len(table)]
+
+    def __repr__(self) -> str:
+        lines = [f"Report on {self._info.name}", *self._summary(), *(f"- {line}" for line in self.findings)]
+        return "\n\n".join(["\n".join(lines), *(table.to_string() for table in self._tables())])
+
+    def _repr_html_(self) -> str:
+        summary = "<br>".join(map(escape, self._summary()))
+        findings = "".join(f"<li>{escape(line)}</li>" for line in self.findings)
+        tables = "".join(f"<div>{table.to_html(border=0)}</div>" for table in self._tables())
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><b>Report on {escape(self._info.name)}</b>'
+            f"<p>{summary}</p><ul>{findings}</ul>"
+            f'<div style="display:flex;flex-wrap:wrap;gap:1em 2em;align-items:flex-start">{tables}</div></div>'
+        )

@@ -1,0 +1,151 @@
+"""Another system's predictions, read from a file so that they pair with ours item by item."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from graphicl_utils.datasets.graph import PARTS, pair_keys
+from graphicl_utils.datasets.hashing import digest
+from graphicl_utils.datasets.reading import columns
+from graphicl_utils.datasets.reading.inputs import as_path, as_table
+from graphicl_utils.datasets.reading.table import WHOLE, Table, Wanted, first, plain
+from graphicl_utils.errors import DataError, SettingError, check_choice, check_count, warn
+from graphicl_utils.runs.parsing import make_reader
+from graphicl_utils.runs.results.table import Results
+
+if TYPE_CHECKING:
+    from graphicl_utils.prompts.tasks import Task
+
+_PREDICTIONS = ("predicted", "prediction", "pred", "ypred", "predictedlabel", "answer", "output", "response")
+_LINKED = dict.fromkeys(("1", "true", "yes"), True) | dict.fromkeys(("0", "false", "no"), False)
+
+
+def read_predictions(
+    path: Any,
+    task: Task,
+    *,
+    method: str | None = None,
+    column: str | None = None,
+    by: str | None = None,
+    classes: list[str] | None = None,
+    parse: bool = False,
+    on: str = "test",
+    seed: int = 0,
+    trained_on: str | None = None,
+) -> Results:
+    """Read a table (any format of `gi.read_graph`, or a DataFrame) of items and their predicted classes.
+
+    Items are in a column `id` (the graph's ids) or `node` (indices), or in `source` and `target` for links.
+
+    Args:
+        method: the system's name; by default the file's.
+        column: the predictions' column, if it is not named predicted, prediction or the like.
+        by: "id" or "index": how items are written, where the column's name does not say or misleads.
+        classes: class names in the order of the file's numbering, if it holds numbers from 0.
+        parse: read free text as a model's reply is read. Otherwise an unknown class is an error.
+        on, seed: the part of the split, and the system's seed, so that several files pool as repeats.
+        trained_on: the system's training data, if it is not this dataset. Cross-domain analyses list those.
+    """
+    if not hasattr(task, "describe") or not hasattr(task, "truth"):
+        raise SettingError(
+            f"Expected a task, such as gi.NodeClassification(graph), not {type(task).__name__}."
+        )
+    check_choice("on", on, PARTS)
+    check_choice("by", by, [None, "id", "index"])
+    file = as_path(path)
+    name = method or (file.name.split(".")[0] if file else "") or "predictions"
+    if name in ("llm", "vote"):
+        raise SettingError(
+            f"The method {name!r} is the kit's own. Give the system another name, with method=."
+        )
+    headers = {*_PREDICTIONS, plain(column or "predicted"), *columns.NAMES["id"], *columns.NAMES["source"]}
+    table = as_table(path, Wanted("nodes", frozenset(headers | columns.NAMES["target"])), None, None)
+    items = _items(table, task, by, on)
+    predicted = _predictions(table, task, column, classes, parse)
+    kept = [row for row, item in enumerate(items) if item is not None]
+    if not kept:
+        raise DataError(f"{table.name} holds no {on} item of this task. Check its split, by= and on=.")
+    if len(kept) < max(len(items), total := len(getattr(task, on))):
+        warn(
+            f"{table.name} covers {len(kept):,} of the {total:,} {on} items; {len(items) - len(kept):,} other rows "
+            "were left out. Check that the system used this split, or it may have trained on these items."
+        )
+    facts: dict[str, Any] = {"on": on, "seed": check_count("seed", seed, minimum=0), "trained_on": trained_on}
+    chosen = [items[row] for row in kept], [predicted[row] for row in kept]
+    results = Results.from_predictions(task, *chosen, name, **facts)
+    # Two files of one name must not overwrite each other when merged, so the content joins the id.
+    (run,) = results.runs.values()
+    run = {**run, "id": digest(run["id"], *chosen)[:12], "origin": "imported"}
+    return Results(results.predictions.assign(run=run["id"], origin="imported"), {run["id"]: run})
+
+
+def _items(table: Table, task: Task, by: str | None, on: str) -> list[Any]:
+    """Return each row's item as the task writes it, or None if it is not in this part of the split."""
+    options = ["id"] if task.kind == "node" else ["source", "target"]
+    ends = np.column_stack([_nodes(table, task, option, by) for option in options])
+    own = getattr(task, on)
+    keys, own_keys = ends[:, 0], own
+    if task.kind == "link":
+        keys, own_keys = (pair_keys(pairs, len(task.graph)) for pairs in (ends, own))
+    if (repeated := pd.Index(keys).duplicated()).any():
+        raise DataError(
+            f"{table.place(first(repeated))}: this item occurs twice. Keep one prediction for each."
+        )
+    return [own[at] if at >= 0 else None for at in pd.Index(own_keys).get_indexer(keys)]
+
+
+def _nodes(table: Table, task: Task, option: str, by: str | None) -> Any:
+    found = columns.candidates(table, option)
+    found = [at for at in found if plain(table.header[at]) == option] or found
+    if len(found) != 1:
+        hint = "id (the graph's ids) or node (indices)" if option == "id" else option
+        raise DataError(f"{table.name} needs one column named {hint}. It has: {columns.listing(table)}.")
+    by = by or ("index" if plain(table.header[found[0]]) in ("node", "source", "target") else "id")
+    known = task.graph.nodes["id"] if by == "id" else map(str, range(len(task.graph)))
+    written = table.column(found[0])
+    index = pd.Index(list(known))
+    nodes = index.get_indexer(
+        written.where(written.isin(index), written.str.replace(WHOLE, r"\1", regex=True))
+    )
+    if (nodes < 0).any():
+        row, other = first(nodes < 0), "index" if by == "id" else "id"
+        raise DataError(
+            f"{table.place(row)}: {written.iloc[row]!r} is not a node's {by} in {task.graph.name} "
+            f"({(nodes < 0).sum():,} such rows).\nIf the file gives each node's {other}, pass by={other!r}."
+        )
+    return nodes
+
+
+def _predictions(
+    table: Table, task: Task, column: str | None, classes: list[str] | None, parse: bool
+) -> list[Any]:
+    found = [at for at, name in enumerate(table.header) if plain(name) in _PREDICTIONS]
+    if column is None and len(found) != 1:
+        raise DataError(
+            f"{table.name}: pass column= to name the predictions, one of {columns.listing(table)}."
+        )
+    written = table.column(found[0] if column is None else columns.named(table, "column", column)).tolist()
+    if parse:
+        read = make_reader({**task.describe(), "answer": "generate"})
+        return [read(text) for text in written]
+    exact: dict[str, Any] = {str(name): name for name in task.classes}
+    if classes is not None:
+        for name in classes:
+            check_choice("A name in classes=", name, task.classes)
+        exact = {str(number): name for number, name in enumerate(classes)}
+    loose = _LINKED if task.kind == "link" else {_loosely(text): name for text, name in exact.items()}
+    predicted = [exact.get(text, loose.get(_loosely(text))) if text else None for text in written]
+    if any(unknown := [bool(text) and value is None for text, value in zip(written, predicted, strict=True)]):
+        raise DataError(
+            f"{table.place(first(unknown))}: {written[first(unknown)][:60]!r} is not one of {list(exact)[:10]} "
+            f"({sum(unknown):,} such rows).\nPass classes= for numbered classes, or parse=True for free text."
+        )
+    return predicted
+
+
+def _loosely(text: str) -> str:
+    return re.sub(r"[\s_]+", " ", re.sub(WHOLE, r"\1", text).casefold())

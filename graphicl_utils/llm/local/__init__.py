@@ -1,0 +1,1 @@
+"""Any Hugging Face chat model, run in this process."""

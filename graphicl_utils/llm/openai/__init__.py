@@ -1,0 +1,1 @@
+"""OpenAI's service, and any server that speaks its protocol."""

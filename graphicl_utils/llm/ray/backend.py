@@ -1,0 +1,162 @@
+"""Replicas of a local or vLLM model on an existing Ray cluster."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, cast
+
+from graphicl_utils.errors import GraphICLError, ModelError, SettingError, check_count
+from graphicl_utils.llm import connect
+from graphicl_utils.llm.base import LLM, Failure, Messages, Outcome, Request
+
+from . import replicas as ray_replicas
+
+ATTEMPTS = 3
+"""How many replicas a batch may lose before it is taken to be what kills them."""
+
+
+@dataclass
+class Batch:
+    requests: list[Request]
+    attempts: int = 0
+
+
+class RayLLM(LLM):
+    """`replicas` copies of "local:MODEL" or "vllm:MODEL", each with `gpus` and `cpus` of its own.
+
+    By default the replicas fill the cluster. A run waits `timeout` seconds for the first to start.
+    Other options go to the model.
+    """
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        address: str | None = None,
+        replicas: int | None = None,
+        gpus: float | None = None,
+        cpus: int | None = None,
+        timeout: float = 3600,
+        **options: Any,
+    ) -> None:
+        backend = model.partition(":")[0].strip()
+        if backend not in ("local", "vllm"):
+            raise SettingError(f'Ray runs "ray:local:MODEL" or "ray:vllm:MODEL", not "ray:{model}".')
+        for name, count in (("replicas", replicas), ("cpus", cpus)):
+            if count is not None:
+                check_count(name, count)
+        for name, amount in (("gpus", gpus or 0), ("timeout", timeout)):
+            if not isinstance(amount, int | float) or not amount >= 0:
+                raise SettingError(f"{name} must be a number of at least 0, not {amount!r}.")
+        # The driver's copy counts tokens and names the stored replies. It never loads weights.
+        self.model = cast("Any", connect(model, **options))
+        self.name, self.spec, self.answers = self.model.name, f"ray:{model}", self.model.answers
+        self.timeout = timeout
+        # What the driver settled for itself is pinned, so that every replica answers alike.
+        if not self.model.chat.is_folder:
+            options["revision"] = self.model.chat.revision
+        if backend == "local":
+            options["dtype"] = self.model.dtype
+        ranks = math.prod(options.get(f"{kind}_parallel_size", 1) for kind in ("tensor", "pipeline"))
+        self._order = ray_replicas.Order(
+            model, options, self.identity(), address, replicas, gpus, cpus, ranks
+        )
+
+    @property
+    def context(self) -> int:
+        return int(self.model.context)
+
+    def identity(self) -> dict[str, Any]:
+        return dict(self.model.identity())
+
+    def count_tokens(self, messages: Messages) -> int:
+        return int(self.model.count_tokens(messages))
+
+    def close(self) -> None:
+        """Give the replicas' GPUs and CPUs back to the cluster. The next request claims them again."""
+        ray_replicas.stop()
+
+    def run(self, requests: Iterable[Request]) -> Iterator[list[Outcome]]:
+        fresh = _batches(requests, self.model.batch_size)
+        if (first := next(fresh, None)) is None:
+            return
+        ray, replicas = ray_replicas.library(), ray_replicas.replicas_for(self._order)
+        queued = deque([first])
+        idle: list[Any] = []
+        # A replica gets work once it has answered `ready`, so none waits for one that Ray cannot place.
+        calls: dict[Any, tuple[Any, Batch | None]] = {
+            _ready(replica): (replica, None) for replica in replicas
+        }
+        trouble: BaseException | None = None
+        fatal, last_busy = False, time.monotonic()
+        while True:
+            # One batch is held in hand, to tell the end of the work from a wait for a replica.
+            while not fatal and (idle or not queued):
+                if (batch := queued.popleft() if queued else next(fresh, None)) is None:
+                    break
+                if not idle:
+                    queued.append(batch)
+                    break
+                replica = idle.pop()
+                calls[replica.answer.remote(batch.requests)] = (replica, batch)
+            if any(batch for _, batch in calls.values()):
+                last_busy = time.monotonic()
+            elif not queued and not fatal:
+                return
+            elif fatal or not calls or time.monotonic() - last_busy > self.timeout:
+                ray_replicas.stop()
+                raise _stopped(trouble, self.timeout)
+            for call in ray.wait(list(calls), timeout=0.5)[0]:
+                replica, batch = calls.pop(call)
+                try:
+                    results = ray.get(call)
+                except ray.exceptions.RayTaskError as error:
+                    # The model itself failed. Work under way elsewhere is still worth having.
+                    trouble, fatal = error.cause, True
+                except ray.exceptions.RayError as error:
+                    trouble = trouble if fatal else error
+                    if batch is None:
+                        continue  # Ray has given up restarting this replica.
+                    calls[_ready(replica)] = (replica, None)
+                    batch.attempts += 1
+                    if batch.attempts < ATTEMPTS:
+                        queued.append(batch)
+                    else:
+                        lost = Failure(f"{ATTEMPTS} replicas died on this prompt's batch. Lower batch_size=.")
+                        yield [(request, lost) for request in batch.requests]
+                else:
+                    idle.append(replica)
+                    if batch:
+                        yield list(zip(batch.requests, results, strict=True))
+
+
+def _ready(replica: Any) -> Any:
+    """Return a call that ends once the replica is up, waiting through any restart."""
+    return replica.ready.options(max_task_retries=-1).remote()
+
+
+def _batches(requests: Iterable[Request], size: int) -> Iterator[Batch]:
+    """Cut between items, so that an item's prompts meet one replica's prefix cache."""
+    batch: list[Request] = []
+    for request in requests:
+        if len(batch) >= size and (request.group != batch[-1].group or len(batch) >= size + 256):
+            yield Batch(batch)
+            batch = []
+        batch.append(request)
+    if batch:
+        yield Batch(batch)
+
+
+def _stopped(trouble: BaseException | None, timeout: float) -> ModelError:
+    if isinstance(trouble, GraphICLError):
+        return ModelError(f"On a Ray replica: {trouble}")
+    cause = f"The last error: {trouble}" if trouble else f"None started within {timeout} seconds."
+    return ModelError(
+        f"No Ray replica can answer. {cause}\n"
+        "Check `ray status` for free GPUs and CPUs, and that every node has this kit installed. "
+        "Then run again: the replies so far are stored."
+    )

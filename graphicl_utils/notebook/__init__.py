@@ -1,0 +1,1 @@
+"""What the notebooks show: widgets, the lessons' set-up and the workshop's exercises."""

@@ -1,0 +1,83 @@
+"""Node classification."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from graphicl_utils.datasets.graph import NodeIds, TextGraph
+from graphicl_utils.datasets.hashing import digest, uniform
+from graphicl_utils.datasets.splits import given_split, keep_shots, node_split
+from graphicl_utils.errors import DataError, SettingError, check_count
+from graphicl_utils.prompts.descriptions import describe_classes
+from graphicl_utils.prompts.selection import Item
+from graphicl_utils.prompts.templates import NODE_TEMPLATES
+
+from .base import Task
+
+
+class NodeClassification(Task):
+    """Predict each node's class. Items are node indices.
+
+    `shots` keeps that many training nodes of each class; `setting="semi-supervised"` keeps as many as the
+    paper does. `split` gives your own {"train": ..., "valid": ..., "test": ...}. `descriptions` says
+    what each class is about, for templates with +D. For the other settings, such as `seed`, `split_seed`,
+    `embeddings` and `selectors`, see docs/api.md.
+    """
+
+    kind = "node"
+
+    def __init__(
+        self,
+        graph: TextGraph,
+        *,
+        shots: int | None = None,
+        split: Mapping[str, Iterable[int]] | None = None,
+        descriptions: Mapping[str, str] | None = None,
+        **settings: Any,
+    ) -> None:
+        super().__init__(graph, {"shots": shots, "split": split, "descriptions": descriptions}, settings)
+        if len(graph.classes) < 2:
+            raise DataError(
+                f"{graph.name} has the classes {graph.classes}. Give at least two, with classes=."
+            )
+        self.classes = self.choices = list(graph.classes)
+        self.descriptions = describe_classes(graph, descriptions)
+        if shots is None and self.settings.setting == "semi-supervised":
+            shots = graph.info.shots
+        self.shots = None if shots is None else check_count("shots", shots, minimum=0)
+        self._labels, seed = graph.label_codes(), self.settings.split_seed
+        parts = node_split(graph, seed) if split is None else given_split(graph, split)
+        self.split = keep_shots(parts, self._labels, self.shots, seed)
+        train = self.split["train"]
+        known = graph.nodes["label"].where(graph.nodes.index.isin(train))
+        self.visible = graph.replace(nodes=graph.nodes.assign(label=known))
+        self._prepare(train, self._labels[train])
+
+    @property
+    def templates(self) -> list[str]:
+        return list(NODE_TEMPLATES)
+
+    def truth(self, item: Item) -> str | None:
+        """Return the node's class name, or None if it has no label."""
+        label = self._labels[self.check_item(item)]
+        return self.classes[label] if label >= 0 else None
+
+    def check_item(self, item: Item) -> int:
+        if isinstance(item, bool) or not isinstance(item, Integral) or not 0 <= int(item) < len(self._labels):
+            raise SettingError(
+                f"{item!r} is not a node's index. Use a number from 0 to {len(self.graph) - 1}, like task.test[0]."
+            )
+        return int(item)
+
+    def _items(self, part: str) -> list[Item]:
+        return self.split[part].tolist()
+
+    def _sample_order(self, part: str) -> NodeIds:
+        return np.argsort(uniform(self.split[part], self.settings.seed, "sample"), kind="stable")
+
+    def _describe_split(self) -> dict[str, Any]:
+        return {"shots": self.shots, "split": digest([nodes.tolist() for nodes in self.split.values()])[:16]}

@@ -1,0 +1,119 @@
+"""Template codes: which neighbours and which demonstrations a prompt shows."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+from graphicl_utils.errors import SettingError
+
+SELECTORS = {"R": "random", "P": "PageRank", "S": "similarity"}
+SCOPES = {"G": "global", "C": "class-aware"}
+STRUCTURES = ("XX", "1R", "1P", "1S", "2R", "2P", "2S")
+LABELLED_STRUCTURES = ("1'R", "1'P", "1'S", "2'R", "2'P", "2'S")
+DEMONSTRATIONS = ("XX", "GR", "GP", "GS", "CR", "CP", "CS")
+
+LINK_TEMPLATES = tuple(structure + kind for structure in STRUCTURES for kind in DEMONSTRATIONS)
+NODE_TEMPLATES = LINK_TEMPLATES + tuple(f"{structure}XX" for structure in LABELLED_STRUCTURES)
+
+OPTIONS = {"L": "anchor_last", "T": "title_only", "D": "described"}
+"""The letters that may follow a plus sign, as in `1'SGS+LT`, and the field of Template that each sets."""
+
+_CODE = re.compile(r"(?:XX|([12W])(')?([A-WYZ]))(?:XX|([GC])([A-WYZ]))(?:\+([LTD]+))?")
+_PRIMES = str.maketrans(dict.fromkeys("’′‘`´", "'"))
+
+
+@dataclass(frozen=True)
+class Template:
+    """The components behind a code such as `1SGP`. Zero and "" stand for a component left out."""
+
+    hop: int = 0
+    neighbor_selector: str = ""
+    labelled: bool = False
+    """Whether the neighbours are training nodes, shown with their labels: the prime in `1'SXX`."""
+    scope: str = ""
+    demonstration_selector: str = ""
+    within: bool = False
+    """Whether the neighbours come from both hops, the nearer first: the W in `WSXX`. `hop` is then 2."""
+    anchor_last: bool = False
+    title_only: bool = False
+    """Whether the anchor is shown like any other node, without its body."""
+    described: bool = False
+    """Whether the task describes each class."""
+
+    @property
+    def hops(self) -> tuple[int, ...]:
+        """The distances from which neighbours come."""
+        return (1, 2) if self.within else (self.hop,) if self.hop else ()
+
+    @property
+    def reach(self) -> str:
+        """The same in words: "1", "2" or "1 or 2"."""
+        return " or ".join(map(str, self.hops))
+
+    @property
+    def structure(self) -> str:
+        """The first half of the code."""
+        prime = "'" if self.labelled else ""
+        return f"{'W' if self.within else self.hop}{prime}{self.neighbor_selector}" if self.hop else "XX"
+
+    @property
+    def demonstrations(self) -> str:
+        """The second half of the code."""
+        return self.scope + self.demonstration_selector or "XX"
+
+    @property
+    def options(self) -> str:
+        """The end of the code, such as "+LT". The paper's templates have none."""
+        letters = "".join(letter for letter, name in OPTIONS.items() if getattr(self, name))
+        return f"+{letters}" if letters else ""
+
+    @property
+    def code(self) -> str:
+        return self.structure + self.demonstrations + self.options
+
+    def describe(self) -> str:
+        """Say in words what the template adds to the anchor's text."""
+        words = []
+        if self.hop:
+            kind = "labelled neighbours" if self.labelled else "neighbours"
+            kind = f"{kind} within two hops" if self.within else f"{self.hop}-hop {kind}"
+            words.append(f"{kind} ({_selector_name(self.neighbor_selector)})")
+        if self.scope:
+            words.append(
+                f"{SCOPES[self.scope]} demonstrations ({_selector_name(self.demonstration_selector)})"
+            )
+        options = {
+            "anchor last": self.anchor_last,
+            "its title only": self.title_only,
+            "classes described": self.described,
+        }
+        shown = " and ".join(words) or "the anchor's text alone"
+        return ", ".join([shown, *(option for option, chosen in options.items() if chosen)])
+
+
+def _selector_name(letter: str) -> str:
+    return SELECTORS.get(letter, f"selector {letter}")
+
+
+def parse_template(code: str | Template) -> Template:
+    """Read a code, in either letter case and with any common form of the prime."""
+    return _parse(code.code if isinstance(code, Template) else str(code))
+
+
+@lru_cache(maxsize=4096)
+def _parse(code: str) -> Template:
+    match = _CODE.fullmatch(code.strip().translate(_PRIMES).upper())
+    if not match:
+        raise SettingError(
+            f"{code!r} is not a template code. Write a structure ({' '.join(STRUCTURES)}) and then a kind of "
+            f"demonstration ({' '.join(DEMONSTRATIONS)}), as in 1SGP, or labelled neighbours, as in 1'SXX. "
+            "W in place of the hop means within two hops, and a code may end in + and any of L, T and D."
+        )
+    hop, prime, neighbor_selector, scope, demonstration_selector, letters = match.groups("")
+    within, options = hop == "W", {name: letter in letters for letter, name in OPTIONS.items()}
+    distance = 2 if within else int(hop or 0)
+    return Template(
+        distance, neighbor_selector, bool(prime), scope, demonstration_selector, within, **options
+    )

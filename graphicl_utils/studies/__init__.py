@@ -1,0 +1,1 @@
+"""Experiments made of many sweeps: search, combinations, analyses, recordings and reproduction."""

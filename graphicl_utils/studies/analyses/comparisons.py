@@ -1,0 +1,141 @@
+"""Prompting against other methods, and one model against another: Tables 1 to 4."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from graphicl_utils.errors import SettingError, check_choice
+from graphicl_utils.evaluation.stats.arms import Arm, Given, arms_of, grouped, on_shared_items
+from graphicl_utils.evaluation.stats.baselines import without_votes
+from graphicl_utils.evaluation.stats.comparing import rank
+from graphicl_utils.evaluation.stats.scoring import score
+from graphicl_utils.evaluation.stats.testing import judge, paired
+
+from . import layout
+from .analysis import Analysis
+from .parts import PAIRED, beside, dot_plot, labels, model_runs, paper_rows, usual_notes
+
+_NAMES = ("method", "model", "setting", "variant")
+
+
+def in_domain(results: Given, *, published: bool | int = True) -> Analysis:
+    """Set each model's two best templates against zero-shot prompts and methods trained on the dataset.
+
+    `published` adds the paper's rows: True for Tables 1 and 11, or 10 for its stronger GNNs.
+    """
+    check_choice("published", published, [True, False, 10, 11])
+    tables = [1, 11] if published is True else [published]
+    return _comparison(
+        "In-domain node classification", results, "node", tables, lambda arm: not _foreign(arm)
+    )
+
+
+def cross_domain(results: Given, *, published: bool = True) -> Analysis:
+    """Set prompting against systems trained elsewhere: Tables 2 and 12, and predictions with `trained_on=`."""
+    title, tables = "Cross-domain node classification", [2, 12] if published else []
+    return _comparison(title, results, "node", tables, lambda arm: arm.method == "llm" or _foreign(arm))
+
+
+def links(results: Given, *, published: bool = True) -> Analysis:
+    """Set prompting against other methods of link prediction, as Table 3 does."""
+    return _comparison("Link prediction", results, "link", [3] if published else [], lambda arm: True)
+
+
+def models(results: Given, *, published: bool = True) -> Analysis:
+    """Compare models under the same template on the same items, as Table 4 does."""
+    arms = arms_of(results)
+    prompted = [arm for run in model_runs(arms) for arm in run]
+    groups = grouped(prompted, lambda arm: (arm.ground, arm.template))
+    table = rank([group for group in groups if len(group) > 1] or groups, arms).drop(columns="method")
+    table = beside(table, paper_rows(arms if published else [], 4))
+    notes = [f"Tied marks the models that cannot be told from their template's best. {PAIRED}"]
+    return Analysis(
+        "Models", table, notes + usual_notes(table, arms), dot_plot(["template", "model", "variant"])
+    )
+
+
+def _foreign(arm: Arm) -> bool:
+    return arm.settings.get("trained_on") not in (None, arm.settings["dataset"])
+
+
+def _comparison(
+    title: str, results: Given, kind: str, tables: list[int], wanted: Callable[[Arm], bool]
+) -> Analysis:
+    everything = arms_of(results)
+    arms = [arm for arm in without_votes(everything) if arm.graph[0] == kind and wanted(arm)]
+    if not arms:
+        raise SettingError(f"These results hold nothing for this comparison. Give a sweep of a {kind} task.")
+    groups = [on_shared_items(group) for group in grouped(arms, lambda arm: arm.ground)]
+    ours = pd.concat([_measured(group, everything) for group in groups])
+    theirs = paper_rows(arms if any(tables) else [], *filter(None, tables))
+    theirs = theirs.assign(model=theirs["model"].where(theirs["model"] != "", theirs["features"]))
+    # Table 3 repeats its prompted rows under each setting of the trained ones.
+    theirs["setting"] = theirs["setting"].mask(theirs["template"] != "", "in-context")
+    theirs = theirs.drop_duplicates(["dataset", "method", "model", "setting"])
+    best = ours[ours["method"] == "GraphICL-S1"].groupby("dataset")["accuracy"].max()
+    gains = {
+        "published_gain": theirs["gain"],
+        "gain": best.reindex(theirs["dataset"]).to_numpy() / theirs["accuracy"] - 1,
+    }
+    table = beside(ours.assign(published_gain=np.nan), theirs.assign(**gains))
+    tried = max(sum(arm.method == "llm" for arm in group) for group in groups)
+    sizes = ", ".join(f"{group[0].graph[1]} {len(group[0].hits):,}" for group in groups)
+    notes = [
+        "Gain is the best measured template's accuracy relative to the row's; published gain is the paper's own.",
+        f"S1 and S2 are a model's best templates, of up to {tried} tried on these same items, so they are "
+        "optimistic. gi.search chooses on validation items.",
+        f"Items that all measured rows share: {sizes}. {PAIRED}",
+    ]
+    notes = [*notes[0 if tried else 2 :], *usual_notes(table, everything)]
+    return Analysis(
+        title, table, notes, dot_plot(_NAMES), _by_dataset if len(groups) > 1 else layout.readable
+    )
+
+
+def _measured(group: list[Arm], everything: list[Arm]) -> pd.DataFrame:
+    """Return one dataset's rows."""
+    prompted = [arm for arm in group if arm.method == "llm"]
+    names = {arm: arm.method for arm in group if arm.method != "llm"}
+    names |= {arm: f"vote of {arm.template}" for arm in names if arm.method == "vote"}
+    names |= {arm: "zero-shot" for arm in prompted if arm.template == "XXXX"}
+    candidates = sorted((arm for arm in prompted if arm not in names), key=lambda arm: -arm.accuracy)
+    # Any candidate might have come first, so each one's tests count in the correction.
+    pairs = [(arm, other) for arm in candidates for other in names]
+    p = dict(zip(pairs, judge([paired(*pair) for pair in pairs])["p_adjusted"], strict=True))
+    for run in grouped(candidates, Arm.key):
+        names |= dict(zip(run, ["GraphICL-S1", "GraphICL-S2"], strict=False))
+    best = candidates[0] if candidates else None
+    rows: list[dict[str, Any]] = []
+    for arm, name in names.items():
+        row = {**score(arm, everything), "method": name}
+        row["template"] = "" if arm.template == arm.method else arm.template
+        row["setting"] = "cross-domain" if _foreign(arm) else arm.settings["setting"]
+        row["variant"] = ", ".join(
+            word for word in arm.variant.split(", ") if not word.startswith("setting=")
+        )
+        row["gain"] = (
+            best.accuracy / arm.accuracy - 1 if best and arm.accuracy and arm is not best else np.nan
+        )
+        rows.append({**row, "p_adjusted": p.get((best, arm), np.nan) if best else np.nan})
+    table = pd.DataFrame(rows)
+    table.insert(4, "setting", table.pop("setting"))
+    return table
+
+
+def _by_dataset(table: pd.DataFrame) -> pd.DataFrame:
+    """Lay the table out as the paper does, a column for each dataset."""
+    lines: dict[tuple[str, str], dict[str, str]] = {}
+    for name, row in zip(labels(table, _NAMES), table.itertuples(), strict=True):
+        vote, gain = layout.cell("vote", row.vote), layout.cell("gain", row.gain)
+        extras = [row.template, vote and f"vote {vote}"] if row.method.startswith("GraphICL") else [gain]
+        remark = ", ".join(filter(None, extras))
+        line = lines.setdefault((name, row.origin), {"method": name, "origin": row.origin})
+        text = layout.cell("accuracy", row.accuracy) + (remark and f" ({remark})")
+        line[row.dataset] = f"{line[row.dataset]}; {text}" if row.dataset in line else text
+    return pd.DataFrame(
+        sorted(lines.values(), key=lambda line: line["origin"].startswith("published"))
+    ).fillna("")

@@ -1,0 +1,151 @@
+"""Fitted weights, frozen: applying, showing, saving and opening them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from graphicl_utils.datasets.hashing import digest
+from graphicl_utils.errors import DataError, SettingError
+from graphicl_utils.files import PathLike, atomic
+from graphicl_utils.prompts.selection import Item
+from graphicl_utils.prompts.selection.picker import ends
+from graphicl_utils.prompts.tasks import Task
+from graphicl_utils.runs.plan import check_items
+from graphicl_utils.runs.results import Results
+from graphicl_utils.runs.results.schema import describe_run, make_table
+
+from .evidence import VOTES, gather, only_run
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Combination:
+    """A class's score is its bias plus the weighted sum of what each source says. `gi.combine` fits one."""
+
+    weights: dict[str, float]
+    """By source: the templates, and then the votes."""
+    biases: list[float]
+    classes: list[Any]
+    model: str
+    fingerprint: str
+    """The graph's."""
+    items: list[list[int]]
+    """The nodes of each validation item that it was fitted on."""
+    accuracy: float
+    """On those items, by five-fold cross-validation."""
+
+    @property
+    def templates(self) -> list[str]:
+        """The codes to sweep before `apply`."""
+        return [source for source in self.weights if source not in VOTES]
+
+    @property
+    def name(self) -> str:
+        """The sources, as the `template` column of its results shows them."""
+        return " & ".join(self.templates + ["vote"] * self._votes)
+
+    @property
+    def method(self) -> str:
+        if self._votes:
+            return "combined-with-vote" if self.templates else "tuned-vote"
+        return "calibrated" if len(self.templates) == 1 else "combined"
+
+    @property
+    def _votes(self) -> bool:
+        return len(self.weights) > len(self.templates)
+
+    def apply(
+        self, task: Task, results: Results | None = None, *, items: Iterable[Item] | None = None
+    ) -> Results:
+        """Predict the items of `results`, a sweep of `templates`. A tuned vote can take test `items`, or all."""
+        asked, run = choose_items(task, results, items, "test")
+        if self.templates and run.get("model") != self.model:
+            raise SettingError(
+                f"Give the results of a sweep of {self.model} with templates={self.templates}."
+            )
+        if (task.graph.fingerprint(), task.classes) != (self.fingerprint, self.classes):
+            raise SettingError(
+                "These weights were fitted on another graph or task. Call gi.combine on this one."
+            )
+        seen = {frozenset(nodes) for nodes in self.items}
+        if run["on"] == "test" and (leaked := sum(frozenset(ends(item)) in seen for item in asked)):
+            raise SettingError(
+                f"{leaked} of these test items were validation items when the weights were fitted, under another "
+                "split. Fit again on this task, or leave them out with items=."
+            )
+        evidence = gather(task, results, self.templates, self._votes, asked)
+        scores = evidence @ np.array(list(self.weights.values())) + self.biases
+        scores -= np.logaddexp.reduce(scores, axis=1, keepdims=True)
+        facts = {"model": self.model, "answer": "score", "sweep": {"id": run["id"]}} if self.templates else {}
+        record = describe_run(task.describe(), method=self.method, on=run["on"], **facts)
+        # Other weights make another run. They follow `origin`, so that no label spells them out.
+        record |= {
+            "id": digest(record["id"], asdict(self))[:12],
+            "weights": self.weights,
+            "biases": self.biases,
+        }
+        record["origin"] = run.get("origin", "live") if self.templates else "live"
+        columns = {
+            "template": self.name if self.templates else self.method,
+            "truth": [task.truth(item) for item in asked],
+            "predicted": [self.classes[place] for place in scores.argmax(axis=1)],
+            "status": ["ok"] * len(asked),
+            "scores": list(map(tuple, scores.tolist())),
+        }
+        return Results(make_table(record, asked, columns), {record["id"]: record})
+
+    def save(self, path: PathLike) -> Path:
+        """Write a JSON file for `gi.load_combination`."""
+        with atomic(path) as scratch:
+            scratch.write_text(json.dumps({"version": VERSION, **asdict(self)}) + "\n", encoding="utf-8")
+        return Path(path).expanduser()
+
+    def __repr__(self) -> str:
+        fitted = f"{self.accuracy:.1%} cross-validated on {len(self.items)} validation items"
+        return f"<Combination of {self.name}: {fitted}>"
+
+    def _repr_html_(self) -> str:
+        rows = [("weight", *entry) for entry in self.weights.items()]
+        rows += [("bias", *entry) for entry in zip(self.classes, self.biases, strict=True)]
+        table = pd.DataFrame(rows, columns=["", "of", "value"]).to_html(
+            index=False, float_format="{:.2f}".format
+        )
+        return f'<div class="tex2jax_ignore mathjax_ignore">{escape(repr(self)[1:-1])}{table}</div>'
+
+
+def choose_items(
+    task: Task, results: Results | None, items: Iterable[Item] | None, on: str
+) -> tuple[list[Item], dict[str, Any]]:
+    """Return the items meant and their sweep's record. With no sweep, they are of the part `on`."""
+    if not isinstance(task, Task):
+        raise SettingError(
+            f"Expected a task, such as gi.NodeClassification(graph), not {type(task).__name__}."
+        )
+    run = {"on": on} if results is None else only_run(task, results)
+    if items is None:
+        items = task.sample(on=on) if results is None else results.items
+    if not (chosen := check_items(task, items, None, run["on"])):
+        raise SettingError("There are no items. Give at least one.")
+    return chosen, run
+
+
+def load_combination(path: PathLike) -> Combination:
+    """Open weights that `Combination.save` wrote."""
+    try:
+        content = json.loads(Path(path).expanduser().read_text(encoding="utf-8-sig"))
+        if (version := content.pop("version")) > VERSION:
+            raise DataError(f"{path} has format {version}, from a newer release. Upgrade the kit to open it.")
+        return Combination(**content)
+    except (OSError, UnicodeDecodeError, json.JSONDecodeError, AttributeError, KeyError, TypeError) as error:
+        raise DataError(
+            f"Cannot read a combination from {path}: {error}\nGive a file written by combination.save()."
+        ) from error

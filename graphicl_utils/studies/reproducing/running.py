@@ -1,0 +1,152 @@
+"""`gi.reproduce`: the sweeps, votes and networks behind one table."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from graphicl_utils import __version__
+from graphicl_utils.baselines import baseline
+from graphicl_utils.datasets import load
+from graphicl_utils.datasets.graph import TextGraph
+from graphicl_utils.datasets.hashing import digest
+from graphicl_utils.errors import DataError, MissingDependencyError, ModelError, SettingError, warn
+from graphicl_utils.files import PathLike, home
+from graphicl_utils.llm.base import LLM
+from graphicl_utils.prompts.tasks import LinkPrediction, NodeClassification, Task
+from graphicl_utils.runs import sweep
+from graphicl_utils.runs.results import Results, load_results
+from graphicl_utils.studies.analyses.parts import shows_labels
+
+from .recipes import NETWORKS, RECIPES, Datasets, given_graphs, plan, recipe_name, targets
+from .side_by_side import Reproduction, accuracies, sizes
+
+if TYPE_CHECKING:
+    from graphicl_utils.runs.budget import Budget
+
+_TASKS = {"node": NodeClassification, "link": LinkPrediction}
+
+
+def reproduce(
+    name: str,
+    llm: LLM | Sequence[LLM] | None = None,
+    n: int | None = None,
+    *,
+    datasets: Datasets = None,
+    trained: bool | None = None,
+    gia: PathLike | None = None,
+    answer: str | None = None,
+    max_tokens: int | None = None,
+    budget: Budget | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> Reproduction:
+    """Run "table1" to "table12" or "figure3" with the paper's preset, on `n` items (default: as the paper).
+
+    Running it again resumes it. A dataset that cannot be had is left out, with a warning and a note.
+
+    Args:
+        llm: a model from `gi.connect`, or several.
+        datasets: some of the table's datasets, by name or as loaded graphs.
+        trained: whether to train the table's networks too. By default only Tables 10 and 11 do.
+        gia: GIA's vectors for similarity and for networks, as a path such as "gia/{dataset}.npy".
+        answer, max_tokens, budget, progress: as for `gi.sweep`.
+        settings: a task's, such as `seed` or `embeddings`.
+    """
+    name = recipe_name(name)
+    steps, rows = plan(name, n, datasets=datasets, trained=trained), targets(name, datasets, trained)
+    models = list(llm) if isinstance(llm, list | tuple) else [llm]
+    if steps["prompts"].any() and not (models and all(isinstance(model, LLM) for model in models)):
+        raise SettingError(f"{name} needs a model from gi.connect(...), not {llm!r}.")
+    if gia is not None and "embeddings" in settings:
+        raise SettingError("gia= and embeddings= both choose the vectors behind similarity. Give one.")
+    # All datasets first, so that a missing one shows at once and not after hours.
+    graphs, missing = _load(list(steps["dataset"].unique()), given_graphs(datasets))
+    if name == "table9":
+        return sizes(rows, graphs, missing)
+    n = RECIPES[name].sample if n is None else n
+    options = {"answer": answer, "max_tokens": max_tokens, "budget": budget, "progress": progress}
+    results: list[Results] = []
+    stopped = None
+
+    def runs() -> Iterator[Results]:
+        for (dataset, kind), group in steps[steps["dataset"].isin(graphs)].groupby(
+            ["dataset", "task"], sort=False
+        ):
+            vectors = {} if gia is None else {"embeddings": str(gia).replace("{dataset}", dataset)}
+            task = _TASKS[kind](graphs[dataset], **{"preset": "paper", **settings, **vectors})
+            yield from _sweeps(task, group, models, n, options)  # type: ignore[arg-type]
+            networks = rows[(rows["dataset"] == dataset) & rows["method"].isin(NETWORKS)]
+            yield from _networks(task, networks, n, vectors.get("embeddings"), missing)
+
+    try:
+        for part in runs():
+            results += [part] if len(part) else []
+            if stopped := part.stopped:
+                break
+    except KeyboardInterrupt:
+        stopped = "interrupted"
+    return accuracies(name, rows, results, missing, stopped)
+
+
+def _load(
+    names: list[str], given: dict[str, TextGraph | None]
+) -> tuple[dict[str, TextGraph], dict[str, str]]:
+    graphs, missing = {}, {}
+    for name in names:
+        try:
+            graphs[name] = given.get(name) or load(name)
+        except (DataError, MissingDependencyError) as error:
+            missing[name] = str(error)
+    causes = "".join(f"\n\n{name}: {cause}" for name, cause in missing.items())
+    if not graphs:
+        raise DataError(f"Nothing was run, since no dataset could be had ({', '.join(missing)}).{causes}")
+    if missing:
+        message = f"Going on without {', '.join(missing)}, which could not be had.{causes}"
+        warn(message)
+    return graphs, missing
+
+
+def _sweeps(
+    task: Task, steps: pd.DataFrame, models: Sequence[LLM], n: int | None, options: dict[str, Any]
+) -> Iterator[Results]:
+    if steps["cot"].any() and options["answer"] not in (None, "generate"):
+        raise SettingError("A comparison of chains of thought generates in both arms. Leave out answer=.")
+    for model in models:
+        for step in steps.itertuples():
+            results = sweep(task, model, step.templates, n, cot=step.cot, **options)
+            yield results
+            if not step.cot and (few_shot := [code for code in step.templates if shows_labels(code)]):
+                # Fitting is slow, and changes the labels shown only where prompts were cut.
+                fitted = model if results.predictions["cuts"].any() else None
+                yield baseline(task, "vote", template=few_shot, n=n, llm=fitted)
+
+
+def _networks(
+    task: Task, rows: pd.DataFrame, n: int | None, gia: str | None, missing: dict[str, str]
+) -> Iterator[Results]:
+    for setting, group in rows.groupby("setting", sort=False):
+        trained_on = task.replace(setting=setting, preset=None)
+        for row in group.itertuples():
+            if (features := gia if row.features == "gia" else row.features) is None:
+                missing["networks on GIA features"] = "Give the vectors with gia= or --gia."
+                continue
+            try:
+                yield _trained(trained_on, row.method.lower(), features).select(n=n)
+            except (MissingDependencyError, ModelError) as error:
+                missing[f"networks on {row.features} features"] = str(error)
+
+
+def _trained(task: Task, method: str, features: str) -> Results:
+    """Train once and keep the predictions, so that a reproduction resumes without training again."""
+    path = (
+        home()
+        / "runs"
+        / "networks"
+        / f"{digest(task.describe(), method, features, __version__)[:24]}.parquet"
+    )
+    if not path.is_file():
+        baseline(task, method, features=features).save(path)
+    return load_results(path)

@@ -1,0 +1,129 @@
+"""Whatever is ambiguous or wrong gets a message with the file, the line and the remedy."""
+
+import gzip
+
+import pandas as pd
+import pytest
+
+import graphicl_utils as gi
+from graphicl_utils.datasets.publishers.raw import LIMITS
+
+NODES = 'id,text,label\n007,"two\nlines",A\n\nb,second,B\n'
+EDGES = "source,target\n007,b\n"
+
+
+@pytest.mark.parametrize(
+    ("nodes", "edges", "options", "message"),
+    [
+        (
+            NODES + "007,again,A\n",
+            EDGES,
+            {},
+            r'nodes.csv, line 6: the id "007" is already in line 2.*one row',
+        ),
+        (NODES + ",no id,A\n", EDGES, {}, "nodes.csv, line 6: the node has no id"),
+        (NODES + "c,one, two,A\n", EDGES, {}, "nodes.csv, line 6: the row has 4 cells.*double quotes"),
+        (NODES + 'c,"open,A\nd,"x",B\n', EDGES, {}, "nodes.csv, line 6: a quoted cell.*Close the quote"),
+        (
+            NODES,
+            EDGES + "b,z\nz,b\n",
+            {},
+            r'edges.csv, line 3: node "z" is not in nodes.csv \(2 such.*"drop"',
+        ),
+        (NODES, EDGES + "7,b\n", {}, 'line 3: node "7".*If it means "007"'),
+        (NODES, "b,z\n007,b\n", {}, 'edges.csv, line 1: node "z"'),
+        (NODES, "8,9\n007,b\n", {}, 'edges.csv, line 1: node "8"'),
+        (NODES, EDGES + "b,\n", {}, "line 3: the edge lacks an end"),
+        (NODES, "source,target\nx,y\n", {"dangling": "drop"}, "No edge matches"),
+        (NODES, "w,x,y\n1,007,b\n", {}, "pass source= and target="),
+        (NODES, "007 b\nb,007\n", {}, "edges.csv, line 1 is not laid out like the edges below"),
+        (NODES, EDGES, {"noun": None}, "must be text"),
+        (NODES, "007\nb\n", {}, "one column"),
+        (NODES, None, {}, r"neighbors=.*edges=\[\]"),
+        ("id,text,links\na,x,b z\nb,y,\n", None, {"classes": ["A"]}, 'nodes.csv, line 2: node "z"'),
+        ("id,text\n007,x\nb,y\n", EDGES, {}, "nodes.csv has no labels.*classes="),
+        (NODES, EDGES, {"classes": ["A", "C"]}, "line 5: the label 'B' is not among.*missing="),
+        (NODES, EDGES, {"classes": "AB"}, "list of names"),
+        (NODES, EDGES, {"classes": ["A", "a", "B"]}, "distinct"),
+        ("id,text,y\n007,x,1\nb,y,2\n", EDGES, {"classes": ["A", "B", "C"]}, "what each number means"),
+        (NODES, EDGES, {"text": "blurb"}, "text='blurb' is not a column.*'id', 'text', 'label'"),
+        (NODES, EDGES, {"text": ["text", "label"], "label": "label"}, "show its answer"),
+        ("id,blurb,label\n007,x,A\n", EDGES, {}, "Pass text=.*'blurb'"),
+        ("id,text,abstract,label\n007,x,y,A\n", EDGES, {}, r"text=\['text', 'abstract'\] to join"),
+        ("id,text,label,topic\n007,x,A,B\n", EDGES, {}, "could hold the label. Pass label="),
+        ("id,text,label,split\n007,x,A,later\n", EDGES, {}, "line 2: the split 'later'.*split=False"),
+        ("text,label\nx,A\ny,B\nz,A\n", "1,2\n", {}, "from 0 or from 1.*id=False"),
+        ("id,text,label\n", EDGES, {}, "no rows below its header"),
+        ("", EDGES, {}, "nodes.csv is empty"),
+        ("\n<!DOCTYPE html><html>Not found", EDGES, {}, "nodes.csv, line 1: this is a web page.*Download"),
+        (NODES, gzip.compress(b"<html>Sign in", mtime=0), {}, "edges.csv, line 1: this is a web page"),
+        (gzip.compress(NODES.encode(), mtime=0)[:-9], EDGES, {}, "cut short"),
+        (b"PAR1 and no more", EDGES, {}, "not a whole Parquet"),
+        (b"PK\x03\x04 and no more", None, {}, "not a whole Parquet or .xlsx"),
+        (b"\xd0\xcf\x11\xe0\0\0\0", EDGES, {}, "Save it as CSV"),
+        (NODES.encode("utf-16-le"), EDGES, {}, "encoding='utf-16-le'"),
+        (NODES, EDGES, {"encoding": "klingon"}, "unknown"),
+        ('{"id": 1, "text": "a"}\n\n{"id": 2, "te', EDGES, {}, "line 3: this is not JSON"),
+        ("{}\n", EDGES, {}, "no rows"),
+    ],
+)
+def test_messages(write, nodes, edges, options, message):
+    with pytest.raises(gi.GraphICLError, match=f"(?s){message}"):
+        gi.read_graph(write("nodes.csv", nodes), edges and write("edges.csv", edges), **options)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "message"),
+    [
+        ("no-such.csv", "Cannot open"),
+        (".", "Cannot open"),
+        ("https://a.invalid/a.csv", "Download"),
+        (5, "int"),
+    ],
+)
+def test_what_is_not_a_table(nodes, message):
+    with pytest.raises(gi.GraphICLError, match=message):
+        gi.read_graph(nodes)
+
+
+def test_dangling_edges_can_be_dropped_and_are_counted(write):
+    graph = gi.read_graph(write("n.csv", NODES), write("e.csv", EDGES + "b,z\nb,b\nb,007\n"), dangling="drop")
+    assert graph.info.notes == {"self_loops": 1, "repeated_edges": 1, "dangling_edges": 1}
+
+
+def test_doubtful_readings_warn(write):
+    path = write("n.csv", NODES + "c,third,NA\n")
+    with pytest.warns(gi.GraphICLWarning, match="missing='NA'"):
+        assert gi.read_graph(path, []).classes == ["A", "B", "NA"]
+    assert gi.read_graph(path, [], missing="NA").label_codes().tolist() == [0, 1, -1]
+    with pytest.warns(gi.GraphICLWarning, match="row numbers, not to 'code'"):
+        gi.read_graph(write("n.csv", "code,text,label\n1,a,A\n0,b,B\n"), [(0, 1)])
+    with pytest.warns(gi.GraphICLWarning, match="line 1 was skipped"):
+        gi.read_graph(write("n.csv", "code,blurb,kind\n1,title,class\n2,b,B\n"), [])
+    with pytest.warns(gi.GraphICLWarning, match="classes are numbers"):
+        assert gi.read_graph(pd.DataFrame({"text": ["a", "b"], "y": [10, 2]}), []).classes == ["2", "10"]
+    with pytest.warns(gi.GraphICLWarning, match="n.csv, line 6 is a node with no text"):
+        gi.read_graph(write("n.csv", NODES + "End of report\n"), [])
+
+
+@pytest.mark.parametrize(("what", "limit"), [("bytes", 200), ("nodes", 1), ("edges", 3), ("classes", 1)])
+def test_limits(write, monkeypatch, what, limit):
+    monkeypatch.setitem(LIMITS, what, limit)
+    with pytest.raises(gi.GraphICLError, match=f"more than {limit} {what}, the limit"):
+        gi.read_graph(
+            write("n.csv", NODES), write("e.csv.gz", gzip.compress((EDGES + "b,007\n" * 99).encode()))
+        )
+
+
+def test_too_many_rows_are_refused_before_they_are_parsed(write):
+    with pytest.raises(gi.GraphICLError, match="5,000,000 nodes"):
+        gi.read_graph(write("n.csv", "id,text\n1,too,wide\n" + "1,a\n" * 5_000_100), [])
+
+
+def test_a_huge_file_is_refused_unread(write):
+    path = write("n.csv", NODES)
+    with path.open("r+b") as file:
+        file.truncate(LIMITS["bytes"] + 1)
+    with pytest.raises(gi.GraphICLError, match="2,000,000,000 bytes"):
+        gi.read_graph(path, [])
+    path.unlink()

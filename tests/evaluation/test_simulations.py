@@ -1,0 +1,66 @@
+"""Error rates, on answers drawn so that the truth is known. Some items are hard for every template."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+from scipy.stats import binom
+
+from graphicl_utils.evaluation.stats.arms import Arm
+from graphicl_utils.evaluation.stats.comparing import rank
+from graphicl_utils.evaluation.stats.scoring import interval
+from graphicl_utils.evaluation.stats.testing import judge, paired
+from tests.evaluation.conftest import TASK
+
+SETTINGS = TASK | {"method": "simulated", "model": "", "answer": ""}
+
+
+def draw(rng, ease, skills):
+    """An arm with one seed for each of `skills`."""
+    right = rng.random((len(skills), len(ease))) < expit(np.add.outer(skills, ease))
+    seeds, items = np.indices(right.shape).reshape(2, -1)
+    return Arm(
+        "", SETTINGS, "", pd.DataFrame({"correct": right.ravel(), "run": seeds, "origin": "live"}, items)
+    )
+
+
+@pytest.mark.parametrize("n", [30, 542])
+def test_intervals_cover(n):
+    ends = pd.DataFrame([interval(pd.Series(np.arange(n) < right)) for right in range(n + 1)])
+    truths = np.linspace(0.05, 0.95, 91)
+    coverage = [binom.pmf(ends.index[(ends["low"] <= p) & (p <= ends["high"])], n, p).sum() for p in truths]
+    assert 0.945 < np.mean(coverage) < 0.96
+    assert min(coverage) > 0.92
+
+
+def test_equal_templates_are_rarely_declared_different():
+    rng = np.random.default_rng(0)
+    against_one, against_best, uncorrected = [], [], []
+    for _ in range(100):
+        ease = rng.normal(1, 1.5, 200)
+        arms = [draw(rng, ease, [0]) for _ in range(8)]
+        tests = judge([paired(arm, arms[0]) for arm in arms[1:]])
+        against_one.append(tests["significant"].any())
+        uncorrected.append((tests["p"] < 0.05).any())
+        against_best.append(not rank([arms], [])["tied"].all())
+    assert np.mean(against_one) <= 0.06 and np.mean(against_best) <= 0.06
+    assert np.mean(uncorrected) > 0.1
+
+
+def test_lucky_seeds_are_not_a_difference():
+    rng = np.random.default_rng(1)
+    alarms = []
+    for _ in range(300):
+        ease = rng.normal(0, 1.5, 542)
+        alarms.append(paired(draw(rng, ease, [0]), draw(rng, ease, rng.normal(0, 0.3, 5))).p < 0.05)
+    assert np.mean(alarms) <= 0.06
+
+
+@pytest.mark.parametrize("seeds", [1, 5])
+def test_a_real_difference_is_found(seeds):
+    rng = np.random.default_rng(2)
+    found = []
+    for _ in range(40):
+        ease = rng.normal(1, 1.5, 542)
+        found.append(paired(draw(rng, ease, [0.7]), draw(rng, ease, rng.normal(0, 0.05, seeds))).p < 0.05)
+    assert np.mean(found) > 0.9

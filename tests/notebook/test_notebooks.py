@@ -1,0 +1,129 @@
+"""Every notebook, from a fresh kernel, in a small mode."""
+
+import json
+import re
+import threading
+
+import nbformat
+import pandas as pd
+import papermill
+import pytest
+
+import graphicl_utils as gi
+from tests.conftest import ROOT
+from tests.datasets.test_pubmed import NAMES, write_tape
+from tests.fakes import save_tiny_model
+from tests.llm.remote.server import Server, pick
+
+NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
+SMALL = {"05": {"MAX_TOKENS": 8}, "07": {"LIVE_N": 4}}
+
+
+def execute(number, folder, source=None, **parameters):
+    """Run a notebook as papermill's users do, and return all that it showed."""
+    path = source or NOTEBOOKS[number]
+    notebook = papermill.execute_notebook(
+        path,
+        folder / "out.ipynb",
+        parameters,
+        cwd=folder,
+        progress_bar=False,
+        request_save_on_cell_execute=False,
+    )
+    return json.dumps([cell.get("outputs", []) for cell in notebook.cells], ensure_ascii=False)
+
+
+@pytest.fixture(scope="module")
+def shared_folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("notebooks")
+
+
+@pytest.fixture(scope="module")
+def tiny(shared_folder):
+    pytest.importorskip("torch")
+    return f"local:{save_tiny_model(shared_folder / 'model')}"
+
+
+@pytest.fixture
+def no_torch(tmp_path, monkeypatch):
+    """Make kernels fail to import torch, as on a laptop that cannot run it."""
+    (tmp_path / "broken").mkdir()
+    (tmp_path / "broken" / "torch.py").write_text("raise ImportError('torch cannot run here')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "broken"))
+
+
+@pytest.mark.model
+@pytest.mark.parametrize("number", range(len(NOTEBOOKS)))
+def test_each_notebook_runs_live(number, tiny, shared_folder, tmp_path, monkeypatch):
+    monkeypatch.setenv("GRAPHICL_HOME", str(shared_folder / "home"))  # The toy graph is embedded once.
+    small = SMALL.get(NOTEBOOKS[number].name[:2], {})
+    shown = execute(number, tmp_path, DATASET="toy", MODEL=tiny, N=4, **small)
+    assert "Live results" in shown or number in (1, 2)
+    assert "image/png" in shown or "widget-view" in shown
+
+
+def test_with_no_cora_and_no_torch_a_notebook_says_so_and_goes_on(no_torch, tmp_path):
+    shown = execute(2, tmp_path, N=3)
+    assert all(
+        words in shown for words in ("uses the built-in graph", "No model", "TF-IDF", "distinct prompts")
+    )
+
+
+def test_a_readers_own_files(no_torch, toy, tmp_path):
+    toy.nodes.to_csv(tmp_path / "mine.csv", index=False)
+    pd.DataFrame(toy.edges, columns=["source", "target"]).to_csv(tmp_path / "edges.csv", index=False)
+    assert "<b>mine</b>" in execute(1, tmp_path, DATASET="mine.csv", EDGES="edges.csv")
+
+
+def test_the_workshops_stubs_fail_and_its_solutions_pass_with_no_torch(no_torch, mirror, tmp_path):
+    notebook, cells = nbformat.read(NOTEBOOKS[8], as_version=4), []
+    for cell, after in zip(notebook.cells, [*notebook.cells[1:], None], strict=True):
+        cells.append(cell)
+        if "stub" in cell.metadata.get("tags", []):
+            check, solution = (
+                cell.source.splitlines()[-1],
+                re.search("```python\n(.*?)```", after.source, re.S)[1],
+            )
+            cells.append(
+                nbformat.v4.new_code_cell(f"assert not {check}\n{solution}assert {check}\nprint('solved')")
+            )
+    notebook.cells = cells
+    nbformat.write(notebook, tmp_path / "solved.ipynb")
+    shown = execute(8, tmp_path, source=tmp_path / "solved.ipynb")
+    assert shown.count("solved") == 4 and "Recorded results" in shown
+
+
+def test_the_papers_recipe_on_pubmeds_graph_with_stand_in_text(real_data, tmp_path, home):
+    write_tape(
+        tmp_path / "empty-mirror/pubmed/PubMed_orig", real_data, pd.read_csv(real_data / "pubmed/nodes.csv")
+    )
+    with Server() as server:
+        server.respond = lambda body: pick(body, NAMES)
+        server.pose_as("vllm", id="meta-llama/Meta-Llama-3-70B-Instruct", max_model_len=8192)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            shown = execute(6, tmp_path, PAPER_RECIPE=True, BASE_URL=server.url, N=8, EMBEDDINGS="tfidf")
+        finally:
+            server.shutdown()
+    assert all(fact in shown for fact in ("3,944 test", "0.9318", "0.9305", "0.9194"))
+    results = gi.load_results(home / "runs" / "pubmed-notebook")
+    assert len(results) == 55 * 8 and results.usage()["requests"] == len(server.bodies)
+    assert "90.18" in (home / "runs" / "pubmed-notebook" / "heat-map.svg").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_saved_notebooks_have_outputs_and_one_parameters_cell(path):
+    notebook = nbformat.read(path, as_version=4)
+    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    assert [cell.execution_count for cell in code] == list(range(1, len(code) + 1))
+    assert sum("parameters" in cell.metadata.get("tags", []) for cell in code) == 1
+    assert "widgets" not in notebook.metadata
+    assert not [
+        o for cell in code for o in cell.outputs if o.output_type == "error" or o.get("name") == "stderr"
+    ]
+
+
+def test_saved_notebooks_quote_none_of_coras_text(cora):
+    saved = "".join(path.read_text(encoding="utf-8") for path in NOTEBOOKS)
+    starts = {text[:30] for column in ("title", "body") for text in cora.nodes[column] if len(text) >= 30}
+    assert not starts & {saved[start : start + 30] for start in range(len(saved))}

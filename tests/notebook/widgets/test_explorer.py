@@ -1,0 +1,280 @@
+"""The explorer's controls, its prompt and its answers."""
+
+import itertools
+import sys
+
+import numpy as np
+import pytest
+
+import graphicl_utils as gi
+from graphicl_utils import datasets
+from graphicl_utils.errors import ModelError
+from graphicl_utils.llm.base import Failure
+from tests.fakes import FakeLLM
+
+from .reading import find, messages, text, type_code
+
+
+@pytest.mark.parametrize("kind", [gi.NodeClassification, gi.LinkPrediction])
+def test_every_code_shows_its_exact_prompt_and_marks_each_item(toy, kind):
+    task = kind(toy, embeddings="tfidf")
+    explorer = gi.explore(task)
+    for code in task.templates:
+        type_code(explorer, code.lower().replace("'", "′"))
+        prompt = task.prompt(task.test[0], code)
+        assert explorer._controls.choice.template.code == explorer._controls.code.value == code
+        assert messages(explorer) == prompt.messages
+        scores = [part.score for part in prompt.parts if part.score is not None]
+        assert [float(tt.text) for tt in find(explorer, ".gi-list tt")] == pytest.approx(scores, rel=0.01)
+        assert len(find(explorer, ".gi-mark")) == len(scores)
+
+
+@pytest.mark.parametrize("kind", [gi.NodeClassification, gi.LinkPrediction])
+def test_the_controls_reach_every_template_that_the_task_can_build(toy, kind):
+    task = kind(toy, embeddings="tfidf")
+    controls, seen = gi.explore(task)._controls, set()
+    controls._changed = lambda: None
+    names = ["hop", "labelled", "neighbor_selector", "scope", "demonstration_selector"]
+    for values in itertools.product([0, 1, 2], [False, True], "RPS", ["", "G", "C"], "RPS"):
+        for name, value in zip(names, values, strict=True):
+            getattr(controls, name).value = value
+        seen.add(controls.code.value)
+        assert controls.labelled.disabled == (task.kind == "link" or not controls.hop.value)
+    assert seen >= set(task.templates) and len(seen) == (91 if task.kind == "node" else 49)
+    controls.hop.value = "W"
+    controls.anchor_last.value = controls.title_only.value = controls.described.value = True
+    assert controls.code.value == ("W'SCS+LTD" if task.kind == "node" else "WSCS+LT")
+    assert controls.described.disabled == (task.kind == "link")
+
+
+def test_further_codes_set_the_controls_and_list_neighbours_apart(task):
+    explorer = gi.explore(task)
+    type_code(explorer, "w'sgp+tl")
+    controls = explorer._controls
+    assert (controls.hop.value, controls.anchor_last.value, controls.described.value) == ("W", True, False)
+    assert messages(explorer) == task.prompt(explorer.prompt.item, "W'SGP+LT").messages
+    headings = [heading.text for heading in find(explorer, ".gi-heading")]
+    assert headings == ["DemonstrationsPageRank", "Labelled neighbourscosine similarity"]
+    assert len(find(explorer, ".gi-active")) == 2
+
+
+def test_a_bad_code_is_explained_and_changes_nothing(task):
+    explorer = gi.explore(task, template="2PGR")
+    for code, reason in [
+        ("<b>9", "'<b>9' is not a template code"),
+        ("1DXX", "selector D"),
+        ("1SGS+Q", "any of L, T and D"),
+    ]:
+        type_code(explorer, code)
+        assert reason in text(explorer, ".gi-error")
+        assert explorer._controls.code.value == explorer.prompt.template == "2PGR"
+    type_code(explorer, "XXXX")
+    assert not find(explorer, ".gi-error")
+
+
+def test_bad_arguments_are_refused(task, toy):
+    for arguments in [(toy,), (task, "local:model"), (task, None, 99), (task, None, 5, "3SXX")]:
+        with pytest.raises(gi.GraphICLError):
+            gi.explore(*arguments)
+
+
+def test_counts_and_cot_change_the_prompt_and_not_the_task(task):
+    explorer = gi.explore(task, item=7)
+    controls = explorer._controls
+    controls.max_neighbors.value, controls.max_demonstrations.value, controls.cot.value = 1, 2, "inline"
+    expected = task.replace(max_neighbors=1, max_demonstrations=2).prompt(7, "1SGS", cot="inline")
+    assert messages(explorer) == expected.messages
+    assert task.settings.max_neighbors == 6
+
+
+def test_items_are_found_by_text_id_and_part(task, own_graph):
+    explorer = gi.explore(task)
+    items = explorer._items
+    items.search.value = "BASIL light"
+    assert explorer.prompt.item == 10
+    items.search.value = "basil"
+    assert explorer.prompt.item == 6  # Test items come first.
+    items.forward.click()
+    assert (explorer.prompt.item, items.count.value) == (10, "2 of 2")
+    items.search.value = "(no such*"
+    assert (explorer.prompt.item, items.count.value) == (10, "no match")
+    items.search.value = ""
+    assert explorer.prompt.item == 10
+    items.part.value = "valid"
+    assert explorer.prompt.item == task.valid[0]
+    explorer = gi.explore(gi.NodeClassification(own_graph), template="XXXX")
+    explorer._items.search.value = "P-17"
+    assert explorer.prompt.item == 17
+
+
+def test_an_item_deep_in_a_long_list_can_be_opened_and_stepped_from(task, monkeypatch):
+    monkeypatch.setattr("graphicl_utils.notebook.widgets.item_controls.LISTED", 4)
+    explorer = gi.explore(task, item=task.test[8])
+    assert explorer._items.menu.label.startswith(f"{task.test[8]} · test")
+    explorer._items.back.click()
+    assert explorer.prompt.item == task.test[7]
+    assert explorer._items.menu.label.startswith(f"{task.test[7]} · test")
+
+
+def test_nothing_held_out_is_drawn(task):
+    explorer = gi.explore(task, item=7, template="2SXX")
+    tips = [title.text.split("\n") for title in find(explorer, ".gi-node title")]
+    labelled = {int(tip[0].partition(":")[0]) for tip in tips if len(tip) == 2}
+    assert labelled and labelled <= set(task.train) and len(labelled) < len(tips)
+
+
+def test_tokens_add_up_and_cuts_are_shown(task):
+    assert "estimate" in text(gi.explore(task), ".gi-tokens")
+    llm = FakeLLM(context=100)
+    explorer = gi.explore(task, llm, item=7)
+    prompt = task.prompt(7, "1SGS", llm=llm)
+    assert messages(explorer) == prompt.messages
+    counts = [int(chip.text.split()[-1]) for chip in find(explorer, ".gi-chip")]
+    assert sum(counts) == llm.count_tokens(prompt.messages)
+    assert "estimate" not in text(explorer, ".gi-tokens")
+    assert "dropped" in text(explorer, ".gi-warn")
+    assert len(find(explorer, "[data-cut]")) == sum(not cut.dropped for cut in prompt.cuts) > 0
+    assert "does not fit" in text(gi.explore(task, FakeLLM(context=30)), ".gi-error")
+
+
+def test_asking_shows_probabilities_truth_and_vote_and_stores_the_reply(task):
+    llm = FakeLLM()
+    explorer = gi.explore(task, llm, item=23, template="1'SXX")
+    assert not find(explorer, ".gi-answer") and not llm.seen
+    explorer._ask.click()
+    assert llm.seen[0].messages == explorer.prompt.messages
+    row = gi.sweep(task, llm, "1'SXX", items=[23], progress=False).predictions.iloc[0]
+    assert len(llm.seen) == 1
+    assert [b.text for b in find(explorer, ".gi-verdicts b")] == [row.predicted, "Music", "Music"]
+    shares = [float(tt.text[:-1]) / 100 for tt in find(explorer, ".gi-shares tt")]
+    assert shares == pytest.approx(sorted(np.exp(row.scores), reverse=True), abs=0.001)
+    explorer._items.forward.click()
+    assert not find(explorer, ".gi-answer")
+
+
+@pytest.mark.parametrize(
+    ("reply", "verdict"),
+    [
+        ("Hm. Category: Sport", "Sport"),
+        ("<i>Who knows</i>", "no answer found"),
+        (Failure("Busy"), "request failed"),
+    ],
+)
+def test_reasoning_is_shown_with_what_was_read_from_it(task, reply, verdict):
+    explorer = gi.explore(task, FakeLLM(respond=lambda _: reply), cot=True)
+    explorer._ask.click()
+    assert text(explorer, ".gi-reply") == getattr(reply, "reason", reply)
+    assert find(explorer, ".gi-verdicts b")[0].text == verdict
+
+
+def test_pinning_compares_two_templates_on_every_item(task):
+    llm = FakeLLM()
+    explorer = gi.explore(task, llm, item=5, template="1RXX")
+    explorer._pin.value = True
+    type_code(explorer, "1PXX")
+    assert "identical" in text(explorer, ".gi-message")
+    type_code(explorer, "1PCS")
+    explorer._items.forward.click()
+    explorer._ask.click()
+    assert messages(explorer) == task.prompt(6, "1RXX").messages + task.prompt(6, "1PCS").messages
+    assert len(find(explorer, ".gi-only")) == len(task.classes)
+    assert len(find(explorer, ".gi-answer")) == len(llm.seen) == 2
+    explorer._pin.value = False
+    assert messages(explorer) == task.prompt(6, "1PCS").messages
+
+
+def test_own_graph_own_selector_and_an_unlabelled_node(own_graph):
+    def last(graph, anchor, candidates):
+        return candidates
+
+    def broken(graph, anchor, candidates):
+        raise KeyError("degree")
+
+    task = gi.NodeClassification(own_graph, selectors={"L": last, "B": broken})
+    explorer = gi.explore(task, FakeLLM(), item=29, template="1LGL")
+    explorer._ask.click()
+    assert "not known" in text(explorer, ".gi-verdicts") and not find(explorer, ".gi-wrong, .gi-error")
+    assert explorer._llm.seen[0].messages == task.prompt(29, "1LGL").messages
+    explorer._controls.neighbor_selector.value = "B"
+    assert "KeyError: 'degree'" in text(explorer, ".gi-error")
+    assert not messages(explorer)
+
+
+def test_switching_task_drops_the_prime_and_keeps_shared_settings(toy):
+    explorer = gi.explore(gi.NodeClassification(toy, shots=2, seed=3), template="1'RXX")
+    explorer._kind.value = "link"
+    links = gi.LinkPrediction(toy, seed=3)
+    assert messages(explorer) == links.prompt(links.test[0], "1RXX").messages
+    explorer._ask.click()
+    assert [span.text for span in find(explorer, ".gi-verdicts > span")] == ["No-LLM vote", "Truth"]
+
+
+def test_a_pair_outside_the_split_shows_but_cannot_be_asked(toy):
+    links = gi.LinkPrediction(toy)
+    pair = next(
+        (14, other) for other in range(13) if (14, other) not in links.train + links.valid + links.test
+    )
+    explorer = gi.explore(links, item=pair, template="1PGP")
+    explorer._ask.click()
+    assert explorer.prompt.item == pair and "no part of the split" in text(explorer, ".gi-error")
+
+
+def test_a_download_waits_for_its_button_and_a_failure_keeps_the_view(task, monkeypatch):
+    loaded, load = [], datasets.load
+    monkeypatch.setattr(datasets, "load", lambda name: loaded.append(name) or load(name))
+    explorer = gi.explore(task)
+    explorer._dataset.value = "pubmed"
+    assert "downloaded" in explorer._download.text.value and not loaded
+    explorer._download.button.click()
+    assert loaded == ["pubmed"] and "pubmed" in text(explorer, ".gi-error")
+    assert explorer._dataset.value == "toy" and messages(explorer)
+
+
+def test_without_torch_similarity_is_by_tfidf_and_says_so(toy, task, monkeypatch):
+    monkeypatch.setitem(sys.modules, "sentence_transformers", None)
+    explorer = gi.explore(gi.NodeClassification(toy))
+    assert "TF-IDF" in explorer._embedding.text.value and not find(explorer, ".gi-error")
+    explorer._embedding.button.click()
+    assert "sentence_transformers" in text(explorer, ".gi-error")
+    assert messages(explorer) == task.prompt(5, "1SGS").messages
+    vectors = np.random.default_rng(0).normal(size=(len(toy), 4))
+    monkeypatch.setattr("graphicl_utils.prompts.tasks.base.embed", lambda graph, source: vectors)
+    explorer._embedding.button.click()
+    assert not explorer._embedding.text.value
+    assert messages(explorer) == gi.NodeClassification(toy).prompt(5, "1SGS").messages
+
+
+def test_a_large_graph_is_not_embedded_unasked(toy, monkeypatch):
+    monkeypatch.setattr("graphicl_utils.notebook.widgets.explorer.LARGE", 10)
+    explorer = gi.explore(gi.NodeClassification(toy))
+    assert "another selector" in explorer._embedding.text.value and not messages(explorer)
+    type_code(explorer, "1RGP")
+    assert messages(explorer) and not explorer._embedding.text.value
+
+
+def test_an_unreachable_model_is_reported_once_and_tried_again_on_asking(task):
+    class Away(FakeLLM):
+        tries, back = 0, False
+
+        @property
+        def context(self):
+            self.tries += 1
+            if not self.back:
+                raise ModelError("Cannot reach the server.")
+            return 4096
+
+    llm = Away()
+    explorer = gi.explore(task, llm)
+    assert "Cannot reach" in text(explorer, ".gi-error") and messages(explorer)
+    type_code(explorer, "XXXX")
+    assert llm.tries == 1 and "estimate" in text(explorer, ".gi-tokens")
+    llm.back = True
+    explorer._ask.click()
+    assert find(explorer, ".gi-shares")
+
+
+def test_a_saved_notebook_quotes_only_the_toy_graph(task, toy, own_graph):
+    assert "Chocolate birthday cake" in gi.explore(task)._repr_mimebundle_()["text/html"]
+    for graph in (own_graph, own_graph.replace(info=toy.info)):
+        bundle = gi.explore(gi.NodeClassification(graph), template="1RGR")._repr_mimebundle_()
+        assert "1RGR" in bundle["text/html"] and "private" not in str(bundle)

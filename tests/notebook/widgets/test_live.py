@@ -1,0 +1,59 @@
+"""A running sweep's display."""
+
+import pytest
+
+import graphicl_utils as gi
+from graphicl_utils.notebook.widgets import LiveSweep, live
+from tests.fakes import FakeLLM
+
+
+class Screen(list):
+    """Stands in for the notebook's output, and for the clock."""
+
+    now = 100.0
+
+    def display(self, bundle, raw):
+        self.append(bundle)
+
+    update = display
+
+
+@pytest.fixture
+def screen(monkeypatch):
+    screen = Screen()
+    monkeypatch.setattr(live, "DisplayHandle", lambda: screen)
+    monkeypatch.setattr(live, "monotonic", lambda: screen.now)
+    return screen
+
+
+def test_time_left_ignores_stored_replies_and_loading(screen):
+    display = LiveSweep()
+    for screen.now, done, reused in [(100, 0, 0), (101, 500, 500), (400, 501, 500), (420, 511, 500)]:
+        display.update(done, reused, 541, list)
+    assert screen[-1]["text/plain"] == "511 of 541 prompts (500 stored earlier); about 60 s left"
+
+
+def test_the_heat_map_fills_in_at_a_limited_rate_and_ends_as_plain_html(task, screen):
+    def slow(request):
+        screen.now += 0.125
+        return llm.count_names(request)
+
+    llm = FakeLLM(respond=slow)
+    results = gi.sweep(task, llm, ["XXXX", "1'PXX", "2PGP"], progress=LiveSweep(interval=0.5))
+    assert 4 < len(screen) <= len(llm.seen) / 4 + 3
+    assert "title=" not in screen[0]["text/html"] and 'title="2PGP"' in screen[-2]["text/html"]
+    assert set(screen[-1]) == {"text/plain", "text/html"}
+    assert screen[-1]["text/plain"].startswith(f"Finished: {len(results)} of {len(results)} prompts")
+    assert f'title="2PGP">{100 * results.summary()["accuracy"][2]:.1f}<' in screen[-1]["text/html"]
+
+
+def test_an_interrupted_sweep_says_so_and_the_display_can_be_used_again(task, screen):
+    def interrupt(request):
+        raise KeyboardInterrupt
+
+    display = LiveSweep()
+    with pytest.warns(gi.GraphICLWarning):
+        gi.sweep(task, FakeLLM(respond=interrupt), "XXXX", n=3, progress=display)
+    assert screen[-1]["text/plain"].startswith("Stopped (interrupted): 0 of 3")
+    gi.sweep(task, FakeLLM(), "XXXX", n=2, progress=display)
+    assert screen[-1]["text/plain"].startswith("Finished: 2 of 2")

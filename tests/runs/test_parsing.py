@@ -1,0 +1,168 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from graphicl_utils.runs.parsing import parse_class, parse_link
+
+CORA = ["Case Based", "Genetic Algorithms", "Neural Networks", "Probabilistic Methods"]
+CORA += ["Reinforcement Learning", "Rule Learning", "Theory"]
+PUBMED = ["Experimentally induced diabetes", "Type 1 diabetes", "Type 2 diabetes"]
+SHOP = ["Video", "Video Surveillance", "Accessories", "Bags & Cases", "Cars, Trains & Things That Go"]
+SHOP += ["Beauty", "All Beauty", "Children's Cookbooks", "Lenses"]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Neural Networks",
+        " neural networks.",
+        "**NEURAL NETWORKS**",
+        "[Neural_Networks]",
+        "“Neural Network”",
+        '{"category": "Neural Networks", "reason": "It is no Theory; Rule Learning is close."}',
+        '```json\n{"reasoning": "Theory or Case Based?", "answer": "neural-networks"}\n```',
+        "{'label': 'Neural Networks'}",
+        "<think>Category: Theory? Or Rule Learning.</think>Neural Networks",
+        "Maybe Theory.</think>\nNeural Networks",
+        "The paper belongs to the Neural Networks category due to its use of learning theory.",
+        "The paper falls under the category of [Neural Networks]. This determination is based on its theory.",
+        "It touches Theory and Rule Learning.\nCategory: Neural Networks",
+        "Category: Neural Networks\n\nThe paper also has some theory and probabilistic methods.",
+        "At first the answer is Theory. On reflection, **Final answer:** Neural Networks",
+        "This is not Theory. It is Neural Networks.",
+        "Not Theory, Neural Networks",
+        "It isn't about Theory or Rule Learning but about Neural Networks.",
+        "Neural Networks, not Theory",
+        "Neural Networks rather than Genetic Algorithms",
+        "Theory does not fit here. Neural Networks does.",
+        "Theory: no\nRule Learning: no\nNeural Networks: yes",
+        "Neural Networks. The paper proves results in approximation theory about them.",
+        "It has some theory and uses genetic algorithms, so Neural Networks fits.",
+        "The most appropriate category for the target paper is:\n\n**Neural Networks**\n\nIt is close to Theory.",
+        "I would classify this paper as Neural Networks, although Theory is close.",
+        "The examples belong to Theory and Case Based. The target belongs to Neural Networks.",
+        "Its neighbours fall under Theory. I'd choose Neural Networks.",
+        "Among Theory, Case Based and Neural Networks, the best fit is Neural Networks.",
+        "While Theory is relevant, Neural Networks is the best match.",
+        "Considering Theory too: $\\boxed{\\text{Neural Networks}}$",
+        "There is no doubt that this is Neural Networks.",
+        "Category: Theory\nWait, that is wrong.\nAnswer: Neural Networks",
+        "Answer: Neural Networks\nExplanation: a nearby category is Theory.",
+        "Category: Neural Networks, because it says little of theory.",
+        "The category is Neural Networks, Theory is less likely.",
+    ],
+)
+def test_replies_as_models_write_them(reply):
+    assert parse_class(reply, CORA) == "Neural Networks"
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "",
+        "I cannot tell.",
+        "Theoretical physics",
+        "Not Theory.",
+        "It is neither Theory nor Rule Learning.",
+        "Theory, Neural Networks",
+        "Theory or Neural Networks",
+        "Category: Theory, Neural Networks",
+        "Answer: **Theory** / **Rule Learning**",
+        "The answer is either Theory or Case Based.",
+        "The categories are:\n- Case Based\n- Genetic Algorithms\n- Theory",
+        "1. Theory\n2. Rule Learning\n3. Case Based",
+        "1. **Theory**: it has proofs.\n2. **Rule Learning**: it has rules.",
+        "Category: Theory\nCategory: Case Based",
+        "It could be Theory. It could also be Rule Learning.",
+        '{"category": ["Theory", "Case Based"]}',
+        "<think>It must be Theory",
+        "Category: Robotics\nIt has a little theory in it.",
+    ],
+)
+def test_replies_that_choose_no_single_class(reply):
+    assert parse_class(reply, CORA) is None
+
+
+@pytest.mark.parametrize(
+    ("classes", "reply", "expected"),
+    [
+        (PUBMED, "Type 2", "Type 2 diabetes"),
+        (PUBMED, "type II diabetes mellitus", "Type 2 diabetes"),
+        (PUBMED, "This is Type-1 diabetes, not type 2.", "Type 1 diabetes"),
+        (PUBMED, "Experimentally induced (in rats)", "Experimentally induced diabetes"),
+        (PUBMED, "Type 1 or Type 2 diabetes", None),
+        (PUBMED, "Type 1 or 2", None),
+        (PUBMED, "Type 12 diabetes", None),
+        (SHOP, "It falls under Video Surveillance.", "Video Surveillance"),
+        (SHOP, "Category: video", "Video"),
+        (SHOP, "**All Beauty**", "All Beauty"),
+        (SHOP, "Bags and Cases", "Bags & Cases"),
+        (SHOP, "Bags &amp; Cases", "Bags & Cases"),
+        (SHOP, "Children’s cookbooks", "Children's Cookbooks"),
+        (SHOP, "The book belongs to the Cars, Trains & Things That Go category due to its video.", SHOP[4]),
+        (SHOP, "The item belongs to the [Lenses] category due to how it fits in accessories.", "Lenses"),
+        (["cs.LG", "cs.LO", "cs.AI"], "The sub-category is cs.LG (Machine Learning).", "cs.LG"),
+        (["cs.LG", "cs.LO", "cs.AI"], "It is not cs.AI or cs.LO. arxiv CS LG", "cs.LG"),
+        (["cs.LG", "cs.LO", "cs.AI"], "cs.LG, cs.AI", None),
+        (["cs.LG", "cs.LO", "cs.AI"], "cs.XX", None),
+        (["C", "C++", "C#"], "It is C++.", "C++"),
+        (["spam", "not spam"], "This is not spam.", "not spam"),
+        (["A", "B"], "This is a case of B.", "B"),
+        (["体育", "科技"], "这篇文章属于科技类。", "科技"),
+    ],
+)
+def test_class_names_that_are_easy_to_confuse(classes, reply, expected):
+    assert parse_class(reply, classes) == expected
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        ("1", "Yes"),
+        ("'0'", "No"),
+        ("**Yes**, they are on one topic.", "Yes"),
+        ("No.", "No"),
+        ("No link.", "No"),
+        ("Linked: no", "No"),
+        ("Connected: Yes", "Yes"),
+        ('{"answer": 1}', "Yes"),
+        ('{"linked": false, "why": "yes, unrelated"}', "No"),
+        ("<think>Yes? 1?</think>0", "No"),
+        ("'0' means no link and '1' means a link. My answer is 1.", "Yes"),
+        ("1. Paper 1 is on trees.\n2. Paper 2 is on robots.\nAnswer: 0", "No"),
+        ("1. Paper A is on trees.\n2. Paper B is on robots.", None),
+        ("Both are on trees, with no difference in method. Therefore, yes.", "Yes"),
+        ("The two papers are not directly linked.", "No"),
+        ("There is a link between them.", "Yes"),
+        ("There is no citation link between them.", "No"),
+        ("I cannot tell whether they are linked.", None),
+        ("Yes or no", None),
+        ("Answer: 0 or 1", None),
+        ("Linked: Yes\nLinked: No", None),
+        ("0.5", None),
+        ("No one can know this.", None),
+        ("It was published in 2010.", None),
+    ],
+)
+def test_link_replies(reply, expected):
+    assert parse_link(reply) == expected
+
+
+def test_link_replies_follow_the_wordings_answers():
+    assert [parse_link(reply, ["0", "1"]) for reply in ("yes", "0")] == ["1", "0"]
+    assert parse_link("Answer: oui", ["non", "oui"]) == "oui"
+
+
+@given(
+    st.lists(st.sampled_from(CORA), min_size=2, unique=True),
+    st.sampled_from([", ", " or ", "\n- ", "; ", "\n"]),
+)
+def test_a_list_of_classes_is_never_an_answer(names, joiner):
+    for opening in ("", "Category: ", "The answer is "):
+        assert parse_class(opening + joiner.join(names), CORA) is None
+
+
+@given(st.text(), st.lists(st.text(min_size=1), min_size=2, max_size=4, unique=True))
+def test_any_text_parses_to_a_class_or_nothing(reply, classes):
+    assert parse_class(reply, classes) in [*classes, None]
+    assert parse_link(reply) in ["Yes", "No", None]

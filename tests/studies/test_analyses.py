@@ -1,0 +1,133 @@
+import io
+
+import pandas as pd
+import pytest
+
+import graphicl_utils as gi
+from graphicl_utils.llm.base import Reply
+from graphicl_utils.prompts.templates import NODE_TEMPLATES
+from tests.evaluation.conftest import made, ones, other, words
+from tests.fakes import FakeLLM
+
+SWEEP = made(
+    {code: ones(right, 50) for code, right in {"XXXX": 20, "XXGR": 25, "1SGR": 30, "2SGR": 40}.items()}
+)
+ODD = "=1+$\\x$_&<b>"
+
+
+def test_in_domain_gains_on_shared_items_beside_the_papers():
+    votes = made({"2SGR": ones(10, 50)}, method="vote", model="")
+    table = gi.analyses.in_domain([SWEEP, votes, other("gcn", ones(32, 500))]).table
+    ours = table[table["origin"] == "live"].set_index("method")
+    assert ours["template"].to_dict() == {
+        "gcn": "",
+        "zero-shot": "XXXX",
+        "GraphICL-S1": "2SGR",
+        "GraphICL-S2": "1SGR",
+    }
+    assert ours.loc[["gcn", "zero-shot"], "gain"].tolist() == pytest.approx([0.25, 1])
+    assert ours.loc["gcn", "p_adjusted"] == pytest.approx(4 * 2 / 2**8)  # Third smallest of six, after Holm.
+    assert ours.loc["GraphICL-S1", "vote"] == 0.2
+    llaga = table.query("method == 'LLaGA-HO' and setting == 'supervised'").iloc[0]
+    assert (llaga["origin"], llaga["published_gain"]) == ("published (Table 1)", -0.0562)
+    assert llaga["gain"] == pytest.approx(0.8 / 0.8856 - 1)
+
+
+def test_cross_domain_keeps_only_systems_trained_elsewhere():
+    results = [SWEEP, other("gcn", ones(32, 50)), other("llaga", ones(5, 50), trained_on="arxiv")]
+    assert {"llaga", "gcn"} & set(gi.analyses.cross_domain(results).table["method"]) == {"llaga"}
+    assert {"llaga", "gcn"} & set(gi.analyses.in_domain(results).table["method"]) == {"gcn"}
+
+
+def test_several_datasets_are_laid_out_as_in_the_paper():
+    analysis = gi.analyses.in_domain([SWEEP, made({"XXXX": "10", "1SXX": "11"}, dataset="photo")])
+    assert (
+        r"zero-shot, m, supervised & live & 40.00\% (+100.00\%) & 50.00\% (+100.00\%) \\"
+        in analysis.to_latex()
+    )
+    assert "published (Table 11)" in words(analysis.figure())
+
+
+def test_models_meet_on_shared_templates_and_items():
+    table = gi.analyses.models(SWEEP + made({"1SGR": ones(2, 20)}, model="small"), published=False).table
+    assert table[["model", "n", "accuracy", "tied"]].to_numpy().tolist() == [
+        ["m", 20, 1, True],
+        ["small", 20, 0.1, False],
+    ]
+
+
+def test_hops_gain_over_the_same_demonstrations():
+    table = gi.analyses.hops(SWEEP + made({"1SCS": ones(5, 50)})).table.set_index("template")
+    assert table["gain"].dropna().to_dict() == pytest.approx({"1SGR": 0.2, "2SGR": 0.6})
+    assert table["hop"].to_dict() == {"XXXX": 0, "XXGR": 0, "1SGR": 1, "2SGR": 2, "1SCS": 1}
+
+
+def test_selectors_report_the_prompts_that_differ():
+    hits = {"1RXX": "1100", "1SXX": "1101", "2RXX": "1000", "2SXX": "1110", "1SGS": "1111"}
+    prompts = {"1RXX": "abcd", "1SXX": "abcD", "2RXX": "efgh", "2SXX": "eFGh", "1SGS": "ijkl"}
+    table = gi.analyses.selectors(made(hits, prompts=prompts), published=False).table.set_index("selector")
+    columns = ["templates", "n", "accuracy", "differing", "accuracy_differing"]
+    assert table.loc["random", columns].tolist() == [2, 4, 3 / 8, 3 / 8, 0]
+    assert table.loc["similarity", columns].tolist() == [2, 4, 6 / 8, 3 / 8, 1]
+    with pytest.raises(gi.GraphICLError, match="XXGR and XXGS"):
+        gi.analyses.selectors(SWEEP, "demonstrations")
+
+
+def test_cot_reports_faults_and_cost_and_needs_generated_answers(task):
+    def respond(request):
+        if request.max_tokens == 512 and request.group < 6:
+            return Reply("Hmm", finish="length" if request.group < 4 else "stop", completion_tokens=20)
+        return FakeLLM().count_names(request)
+
+    def run(**options):
+        return gi.sweep(task, FakeLLM(respond=respond), ["XXGS", "1SXX"], progress=False, **options)
+
+    table = gi.analyses.cot(run(cot=True) + run(answer="generate") + run()).table.set_index(
+        ["template", "cot"]
+    )
+    costs = ["unparsed", "cut_off", "completion_tokens"]
+    assert table.loc[("mean", "appended"), costs].tolist() == pytest.approx([2 / 12, 4 / 12, 12])
+    assert table.loc[("mean", "none"), costs].tolist() == [0, 0, 4]
+    with pytest.raises(gi.GraphICLError, match="answer='score'"):
+        gi.analyses.cot(run(cot=True) + run())
+    with pytest.raises(gi.GraphICLError, match="no run without it"):
+        gi.analyses.cot(run(cot=True))
+
+
+@pytest.mark.parametrize(
+    "name", ["in_domain", "cross_domain", "links", "models", "hops", "selectors", "cot", "ranking"]
+)
+def test_each_analysis_shows_and_exports_a_users_graph(name, toy, tmp_path):
+    kind = gi.LinkPrediction if name == "links" else gi.NodeClassification
+    task, llm = kind(toy.replace(name=ODD), embeddings="tfidf"), FakeLLM(ODD)
+    codes = ["XXGS", "1RGS", "1SGS"]
+    results = [
+        gi.sweep(task, llm, codes, 4, cot=cot, answer="generate", progress=False) for cot in (False, True)
+    ]
+    analysis = getattr(gi.analyses, name)([*results, gi.baseline(task, "vote", template=codes)])
+    assert analysis.table["vote"].notna().any()
+    assert "live" in words(analysis.figure()) and "live" in repr(analysis)
+    assert "&lt;b&gt;" in analysis._repr_html_() and ODD not in analysis._repr_html_()
+    assert r"=1+\$\textbackslash{}x\$\_\&\textless{}b\textgreater{}" in analysis.to_latex()
+    exported = pd.read_csv(io.StringIO(analysis.to_csv(tmp_path / "new" / "a.csv")))
+    assert set(exported["dataset"]) == {f"'{ODD}"}
+    assert pd.read_csv(tmp_path / "new" / "a.csv")["accuracy"].tolist() == pytest.approx(
+        analysis.table["accuracy"].tolist()
+    )
+
+
+def test_diagnoses_draw(task, tmp_path):
+    results = gi.sweep(task, FakeLLM(), "1'SXX", progress=False) + gi.baseline(task, "vote", template="1'SXX")
+    confusion = gi.analyses.confusion(results)
+    assert confusion.table["count"].sum() == len(task.test)
+    assert task.classes[0] in words(confusion.figure(tmp_path / "c.svg")) and (tmp_path / "c.svg").is_file()
+    assert "vote of the labels shown" in words(gi.analyses.by_degree(results, task).figure())
+    assert "all agree" in gi.analyses.by_agreement(results, task).to_latex()
+
+
+def test_origins_are_told_apart_and_long_tables_break_across_pages():
+    recorded = made(dict.fromkeys(NODE_TEMPLATES, "10"))
+    recorded.predictions["origin"] = "recorded"
+    text = gi.analyses.ranking(recorded + other("gcn", "11")).to_latex()
+    assert (text.count("& recorded &"), text.count("& live &")) == (55, 1)
+    assert text.startswith(r"\begin{longtable}")
