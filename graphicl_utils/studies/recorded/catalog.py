@@ -15,6 +15,17 @@ from graphicl_utils.prompts.tasks import Task
 from graphicl_utils.runs.results import Results, load_results
 
 
+class Setup(NamedTuple):
+    """A model, the options that `gi.connect` takes for it, and the task's settings that go with it."""
+
+    model: str
+    options: Mapping[str, Any]
+    settings: Mapping[str, Any]
+
+
+CAPABLE = Setup("local:HuggingFaceTB/SmolLM3-3B", {"dtype": "auto"}, {"wording": "v2"})
+
+
 class Recording(NamedTuple):
     """The sweeps behind one file."""
 
