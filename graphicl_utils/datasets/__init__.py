@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from graphicl_utils.errors import DataError, SettingError, check_choice, warn
-from graphicl_utils.files import PathLike, atomic
+from graphicl_utils.files import PathLike, atomic, home
 
 from . import prepared
 from .building import build
@@ -43,7 +43,7 @@ def load(name: str, *, source: str | None = None, verify: bool = True) -> TextGr
     dataset = _find(name)
     sources = _sources(dataset, source)
     for chosen in sources:
-        if (graph := prepared.read(dataset, prepared.location(dataset, chosen))) is not None:
+        if (graph := prepared.read(dataset, _location(dataset, chosen))) is not None:
             break
     else:
         graph, chosen, _ = build(dataset, sources, verify)
@@ -59,8 +59,7 @@ def available(name: str) -> bool:
     dataset = _find(name)
     copies = Fetcher(dataset).copies
     return any(
-        prepared.location(dataset, source).is_file() or all(map(copies, source.files))
-        for source in _sources(dataset)
+        _location(dataset, source).is_file() or all(map(copies, source.files)) for source in _sources(dataset)
     )
 
 
@@ -101,9 +100,14 @@ def _sources(dataset: Dataset, name: str | None = None) -> list[Source]:
     return [source for source in dataset.sources if source.name == name]
 
 
+def _location(dataset: Dataset, source: Source) -> Path:
+    return home() / "prepared" / f"{dataset.name}.{source.name}.parquet"
+
+
 def _keep(dataset: Dataset, source: Source, graph: TextGraph) -> None:
     try:
         if dataset.keep:
-            prepared.save(graph, prepared.location(dataset, source))
+            with atomic(_location(dataset, source)) as scratch:
+                prepared.to_parquet(graph, scratch)
     except DataError as error:
         warn(f"{dataset.name} will be prepared again next time. {error}")

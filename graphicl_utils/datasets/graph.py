@@ -44,6 +44,8 @@ class GraphInfo:
     terms: str = ""
     notes: dict[str, Any] = field(default_factory=dict)
     """Facts about this copy (its source, what was dropped), as JSON values. Results keep them."""
+    inverses: dict[str, str] | None = field(default_factory=dict)
+    """How an arc's text reads backwards, as in {"cites": "is cited by"}. None if arcs have no direction."""
 
     @property
     def plural(self) -> str:
@@ -56,6 +58,9 @@ class TextGraph:
     `nodes` has the index 0..N-1 and the columns id, title, body and label (a class name, or missing).
     An optional column `split` holds "train", "valid", "test" or nothing. `edges` lists each pair once,
     lower index first. Self-loops and repeated edges are dropped, and counted in `info.notes`.
+
+    `arcs` is None unless direction or edge text was kept. Then it is a DataFrame with the columns source
+    and target (node indices) and text (such as "cites"). An arc between nodes that no edge joins is dropped.
     """
 
     def __init__(
@@ -64,9 +69,11 @@ class TextGraph:
         edges: ArrayLike,
         classes: Sequence[str] | None = None,
         info: GraphInfo | None = None,
+        arcs: pd.DataFrame | None = None,
     ) -> None:
         self.nodes = _tidy_nodes(nodes)
         self.edges, dropped = _tidy_edges(edges, len(self.nodes))
+        self.arcs = None if arcs is None else _tidy_arcs(arcs, self.edges, len(self.nodes))
         found = set(self.nodes["label"].dropna())
         self.classes: list[str] = sorted(found) if classes is None else [str(name) for name in classes]
         if len(set(self.classes)) < len(self.classes) or "" in self.classes:
@@ -86,9 +93,23 @@ class TextGraph:
         return self.info.name
 
     def replace(self, **changes: Any) -> TextGraph:
-        """Return a copy with other `nodes`, `edges`, `classes`, or fields of `info` such as `noun`."""
-        own = {key: changes.pop(key, getattr(self, key)) for key in ("nodes", "edges", "classes", "info")}
-        return TextGraph(own["nodes"], own["edges"], own["classes"], replace(own["info"], **changes))
+        """Return a copy with other `nodes`, `edges`, `classes`, `arcs`, or fields of `info` such as `noun`."""
+        own = {key: changes.pop(key, getattr(self, key)) for key in ("nodes", "edges", "classes", "arcs")}
+        return TextGraph(info=replace(changes.pop("info", self.info), **changes), **own)
+
+    def relation(self, u: int, v: int) -> str:
+        """Return the words for how node `u` stands to node `v`, such as "is cited by", or "" if unknown."""
+        inverses, backwards = self.info.inverses, self._arc_texts(v, u)
+        if inverses is not None:
+            backwards = [inverses.get(text, f'is the target of "{text}" from') for text in backwards if text]
+        return " and ".join(dict.fromkeys(filter(None, [*self._arc_texts(u, v), *backwards])))
+
+    def _arc_texts(self, source: int, target: int) -> list[str]:
+        if self.arcs is None:
+            return []
+        start, stop = np.searchsorted(self.arcs["source"].to_numpy(), [source, source + 1])
+        rows = start + np.flatnonzero(self.arcs["target"].to_numpy()[start:stop] == target)
+        return [self.arcs["text"].iat[row] for row in rows]
 
     def label_codes(self) -> NodeIds:
         """Return each node's position in `classes`, or -1 where it has no label."""
@@ -114,7 +135,7 @@ class TextGraph:
         return matrix
 
     def fingerprint(self) -> str:
-        """Return a digest of the texts, labels, edges, classes and any given split."""
+        """Return a digest of the texts, labels, edges, classes, and any given split or arcs."""
         hasher = hashlib.sha256(json.dumps(self.classes).encode())
         for column in ("title", "body", "label", "split"):
             if column in self.nodes:
@@ -122,6 +143,10 @@ class TextGraph:
                     values = self.nodes[column].iloc[start : start + 10_000].fillna("").tolist()
                     hasher.update(json.dumps(values).encode())
         hasher.update(np.ascontiguousarray(self.edges, "<i8").data)
+        if self.arcs is not None:
+            hasher.update(
+                json.dumps([self.info.inverses, self.arcs.to_dict("list")], sort_keys=True).encode()
+            )
         return hasher.hexdigest()[:16]
 
     def to_networkx(self) -> nx.Graph:
@@ -185,6 +210,15 @@ def _tidy_edges(edges: ArrayLike, count: int) -> tuple[NodeIds, dict[str, int]]:
     distinct = keys[np.diff(keys, prepend=-1) != 0]
     dropped = {"self_loops": len(pairs) - len(keys), "repeated_edges": len(keys) - len(distinct)}
     return np.column_stack(np.divmod(distinct, count)), dropped
+
+
+def _tidy_arcs(arcs: pd.DataFrame, edges: NodeIds, count: int) -> pd.DataFrame:
+    if not isinstance(arcs, pd.DataFrame) or not {"source", "target", "text"} <= set(arcs.columns):
+        raise DataError("arcs must be a DataFrame with the columns source, target (node indices) and text.")
+    arcs = arcs[["source", "target", "text"]].astype({"source": "int64", "target": "int64", "text": "str"})
+    ends = arcs[["source", "target"]].to_numpy()
+    joined = np.isin(pair_keys(ends, count), pair_keys(edges, count)) & (ends < count).all(axis=1)
+    return arcs[joined].fillna("").drop_duplicates().sort_values(list(arcs.columns), ignore_index=True)
 
 
 def pair_keys(pairs: ArrayLike, count: int) -> NodeIds:

@@ -1,55 +1,79 @@
-"""A prepared graph: one Parquet file with a row for each node, so that it is whole or absent."""
+"""A graph as one Parquet file with a row for each node, so that it is whole or absent."""
 
 from __future__ import annotations
 
 import json
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import IO
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from graphicl_utils.errors import DataError
-from graphicl_utils.files import atomic, home
 
-from .graph import TextGraph
-from .spec import Dataset, Source
+from .graph import GraphInfo, TextGraph
+from .spec import Dataset
 
 VERSION = 1
 """Raise this when the layout changes, or when a loader gives a different graph from the same files."""
 
 
-def location(dataset: Dataset, source: Source) -> Path:
-    return home() / "prepared" / f"{dataset.name}.{source.name}.parquet"
+class DamagedError(DataError):
+    """A file does not hold a graph that `to_parquet` wrote."""
 
 
-def save(graph: TextGraph, path: Path) -> None:
-    # Edges are sorted by their lower end, so each node's higher neighbours are one slice of them.
-    offsets = np.searchsorted(graph.edges[:, 0], np.arange(len(graph) + 1))
-    neighbors = pa.LargeListArray.from_arrays(offsets, graph.edges[:, 1])
-    table = pa.Table.from_pandas(graph.nodes, preserve_index=False).append_column("neighbors", neighbors)
-    facts = {"version": VERSION, "classes": graph.classes, "notes": graph.info.notes}
+def to_parquet(graph: TextGraph, target: Path | IO[bytes]) -> None:
+    """Write a graph whole, with its info and any arcs, to a path or an open binary file."""
+
+    def by_node(starts: np.ndarray, values: object) -> pa.Array:
+        # Edges and arcs are sorted by their first end, so each node's are one slice of them.
+        return pa.LargeListArray.from_arrays(np.searchsorted(starts, np.arange(len(graph) + 1)), values)
+
+    table = pa.Table.from_pandas(graph.nodes, preserve_index=False)
+    table = table.append_column("neighbors", by_node(*graph.edges.T))
+    if graph.arcs is not None:
+        arcs = pa.Table.from_pandas(graph.arcs, preserve_index=False).to_struct_array().combine_chunks()
+        table = table.append_column("arcs", by_node(graph.arcs["source"].to_numpy(), arcs))
+    info = asdict(graph.info)
+    facts = {"version": VERSION, "classes": graph.classes, "notes": info.pop("notes"), "info": info}
     table = table.replace_schema_metadata({"graphicl": json.dumps(facts)})
-    with atomic(path) as scratch:
-        pq.write_table(table, scratch, compression="zstd", write_page_checksum=True)
+    pq.write_table(table, target, compression="zstd", write_page_checksum=True)
+
+
+def from_parquet(source: Path | IO[bytes]) -> TextGraph:
+    """Return the graph that `to_parquet` wrote to a path or an open binary file."""
+    name = source if isinstance(source, Path) else "The graph"
+    try:
+        with pq.ParquetFile(source, page_checksum_verification=True) as file:
+            facts = json.loads(file.schema_arrow.metadata[b"graphicl"])
+            if facts["version"] <= VERSION:
+                return _graph(file.read(), facts)
+    except (OSError, ValueError, KeyError, TypeError, pa.ArrowException) as error:
+        raise DamagedError(f"{name} is damaged or is not a saved graph ({error}). Copy it again.") from error
+    raise DataError(f"{name} was written by a newer version of the kit. Upgrade, or delete that file.")
+
+
+def _graph(table: pa.Table, facts: dict) -> TextGraph:
+    lists = {
+        name: table[name].combine_chunks() for name in ("neighbors", "arcs") if name in table.column_names
+    }
+    edges = np.column_stack([lists["neighbors"].value_parent_indices(), lists["neighbors"].flatten()])
+    arcs: pd.DataFrame | None = None
+    if "arcs" in lists:
+        arcs = pa.Table.from_struct_array(lists["arcs"].flatten()).to_pandas()
+    info = GraphInfo(**facts.get("info", {}), notes=facts["notes"])
+    return TextGraph(table.drop_columns(list(lists)).to_pandas(), edges, facts["classes"], info, arcs)
 
 
 def read(dataset: Dataset, path: Path) -> TextGraph | None:
-    """Return a prepared graph, or None if it is absent, damaged or out of date."""
-    try:
-        with pq.ParquetFile(path, page_checksum_verification=True) as file:
-            facts = json.loads(file.schema_arrow.metadata[b"graphicl"])
-            current = facts["version"] == VERSION and dataset.info.notes.items() <= facts["notes"].items()
-            table = file.read() if current else None
-    except (OSError, ValueError, KeyError, TypeError, pa.ArrowException):
-        return None
-    if facts["version"] > VERSION:
-        raise DataError(f"{path} was written by a newer version of the kit. Upgrade, or delete that file.")
-    if table is None:
-        return None
-    neighbors = table["neighbors"].combine_chunks()
-    edges = np.column_stack([pc.list_parent_indices(neighbors), neighbors.flatten()])
-    nodes = table.drop_columns("neighbors").to_pandas()
-    return TextGraph(nodes, edges, facts["classes"], replace(dataset.info, notes=facts["notes"]))
+    """Return a dataset's prepared graph, or None if it is absent, damaged or out of date."""
+    with suppress(DamagedError):
+        graph = from_parquet(path)
+        if dataset.info.notes.items() <= graph.info.notes.items():
+            graph.info = replace(dataset.info, notes=graph.info.notes)
+            return graph
+    return None
