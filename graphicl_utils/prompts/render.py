@@ -65,7 +65,7 @@ class Renderer:
         sections = {name: self._list(picks, limit) for name, picks in lists.items()}
         sections |= {"anchor": [anchor], "cot": [Part("cot", self.wording["cot_inline"])] * (cot == "inline")}
         words = {**self._words, "hop": template.reach}
-        parts, plain = [self._tasks[template.described]], ""
+        parts, plain = [self._tasks[template.described or bool(self.wording.get("describe_classes"))]], ""
         for literal, name in _segments(message):
             plain += literal + words.get(name, "")
             if sections.get(name):

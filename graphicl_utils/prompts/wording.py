@@ -12,6 +12,8 @@ from graphicl_utils.errors import SettingError, check_choice
 from graphicl_utils.files import PathLike
 
 SHIPPED = Path(__file__).with_name("wording.toml")
+NAMED = {"v1": SHIPPED} | {file.stem: file for file in sorted(SHIPPED.with_name("wordings").glob("*.toml"))}
+"""The wordings that `wording=` takes by name."""
 VERSION = 1
 
 _GRAPH = {"noun", "nouns", "relation", "description"}
@@ -36,6 +38,7 @@ _RULES: dict[str, dict[str, _Rule]] = {
         "system": (set(), _GRAPH | {"classes"}),
         "class_item": ({"name"}, {"number"}),
         "class_separator": None,
+        "describe_classes": None,
         "with_labelled_neighbors": ({"anchor", "demonstrations"}, _MESSAGE | {"hop"}),
         "with_labelled_and_demonstrations": ({"anchor", "neighbors", "demonstrations"}, _MESSAGE | {"hop"}),
         "last_labelled_neighbors": ({"neighbors"}, _GRAPH | {"hop", "cot"}),
@@ -59,7 +62,7 @@ _BEYOND_THE_PAPER = ("last_", "described_", "with_labelled_and_")
 def load_wording(kind: str, dataset: str, path: PathLike | None = None) -> dict[str, str]:
     """Return the wording of one task on one dataset: the shipped file, overlaid by the user's."""
     wording: dict[str, str] = {}
-    for file in [SHIPPED] if path is None else [SHIPPED, Path(path).expanduser()]:
+    for file in [SHIPPED] if path is None else [SHIPPED, NAMED.get(str(path)) or Path(path).expanduser()]:
         section = _read(file).get(kind, {})
         own = section.pop("datasets", {}).get(dataset, {})
         wording |= section | own
@@ -85,7 +88,7 @@ def _read(file: Path) -> dict[str, Any]:
         content = tomllib.loads(file.read_text(encoding="utf-8-sig"))
     except (OSError, UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
         raise SettingError(
-            f"Cannot read the wording file {file}: {error}\nIt must be TOML, in UTF-8."
+            f"Cannot read the wording file {file}: {error}\nIt must be TOML, in UTF-8, or one of {list(NAMED)}."
         ) from error
     if (version := content.pop("version", None)) != VERSION:
         raise SettingError(
@@ -111,7 +114,9 @@ def _tables(place: str, section: Any) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def _check(place: str, text: Any, rule: _Rule) -> None:
-    if not isinstance(text, str):
+    if place.endswith(".describe_classes"):
+        check_choice(place, text, [True, False])
+    elif not isinstance(text, str):
         raise SettingError(f"{place} must be text in quotes, not {text!r}.")
     if rule is None:
         return

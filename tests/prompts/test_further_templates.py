@@ -124,3 +124,22 @@ def test_further_codes_get_cells_of_their_own(task):
     assert accuracy_grid(results.summary()).notna().to_numpy().sum() == len(codes)
     assert len(gi.heat_map(results).axes[0].get_yticklabels()) == 7
     assert set(gi.analyses.hops(results, published=False).table["template"]) == set(codes)
+
+
+def test_shipped_wordings_go_by_name(task):
+    from graphicl_utils.prompts.wording import NAMED
+
+    assert task.replace(wording="v1").describe() == task.describe()
+    assert task.replace(wording="v2").describe() == task.replace(wording=NAMED["v2"]).describe()
+    with pytest.raises(gi.GraphICLError, match="'v1', 'v2'"):
+        task.replace(wording="v9")
+
+
+def test_a_wording_can_describe_the_classes_in_every_template(task, toy, tmp_path):
+    (tmp_path / "all.toml").write_text("version = 1\n[node]\ndescribe_classes = true")
+    always = task.replace(wording=tmp_path / "all.toml")
+    assert always.prompt(0, "1SGS").messages == task.prompt(0, "1SGS+D").messages
+    assert "descriptions" in always.describe() and "descriptions" not in task.describe()
+    unnamed = always.replace(graph=gi.TextGraph(toy.nodes, toy.edges, toy.classes))
+    assert "- Music\n- Sport\n" in str(unnamed.prompt(0))
+    assert "- Music: tunes\n- Sport\n" in str(unnamed.replace(descriptions={"Music": "tunes"}).prompt(0))

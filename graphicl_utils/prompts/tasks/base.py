@@ -199,9 +199,8 @@ class Task(ABC):
         """Return, as JSON values, everything on the task's side that affects a result."""
         settings = {field.name: getattr(self.settings, field.name) for field in fields(self.settings)}
         info, wording = self.graph.info, identifying(self.wording, self.kind, self.graph.name)
-        described = (
-            {"descriptions": digest(self.descriptions)[:16]} if self.arguments.get("descriptions") else {}
-        )
+        used = self.arguments.get("descriptions") or self.wording.get("describe_classes")
+        described = {"descriptions": digest(self.descriptions)[:16]} if used else {}
         return {
             "dataset": self.graph.name,
             "kind": self.kind,

@@ -10,6 +10,7 @@ from graphicl_utils.datasets.embeddings import DEFAULT_EMBEDDINGS, Source
 from graphicl_utils.errors import SettingError, check_choice, check_count
 from graphicl_utils.files import PathLike
 from graphicl_utils.prompts.selection import Selector
+from graphicl_utils.prompts.wording import NAMED
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +53,8 @@ def make_settings(given: Mapping[str, Any], defaults: Mapping[str, Any], others:
 def differences_from_paper(settings: Settings, embeddings: str, dataset: str, kind: str) -> list[str]:
     """List what still differs from the paper's set-up under its preset."""
     differences = {
-        "Wording: this project's own sentences. Pass wording= for another file.": settings.wording is None,
+        "Wording: this project's own sentences. Pass wording= for another file.": settings.wording
+        in (None, *NAMED),
         f"Embeddings: {embeddings}, where the paper used GIA.": not embeddings.startswith("given:"),
         f"Split seed: {settings.split_seed}. The paper names none.": True,
         "Text: titles only for neighbours and demonstrations.": settings.text != "full",
