@@ -14,8 +14,7 @@ from graphicl_utils.datasets.reading import columns
 from graphicl_utils.datasets.reading.inputs import as_path, as_table
 from graphicl_utils.datasets.reading.table import WHOLE, Table, Wanted, first, plain
 from graphicl_utils.errors import DataError, SettingError, check_choice, check_count, warn
-from graphicl_utils.runs.parsing import make_reader
-from graphicl_utils.runs.results.table import Results
+from graphicl_utils.runs.results.table import Results, reader
 
 if TYPE_CHECKING:
     from graphicl_utils.prompts.tasks import Task
@@ -130,8 +129,8 @@ def _predictions(
         )
     written = table.column(found[0] if column is None else columns.named(table, "column", column)).tolist()
     if parse:
-        read = make_reader({**task.describe(), "answer": "generate"})
-        return [read(text) for text in written]
+        read = reader({**task.describe(), "answer": "generate"})
+        return [read(text)[0] for text in written]
     exact: dict[str, Any] = {str(name): name for name in task.classes}
     if classes is not None:
         for name in classes:

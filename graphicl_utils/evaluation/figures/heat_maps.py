@@ -146,7 +146,7 @@ def _method(run: dict[str, Any], summary: pd.DataFrame, stopped: str | None) -> 
         + " run"
         + (f", stopped early ({stopped})" if stopped else "")
     ]
-    if unread := summary[["unparsed", "cut_off", "refused", "failed"]].to_numpy().sum():
+    if unread := summary[["unparsed", "ambiguous", "cut_off", "refused", "failed"]].to_numpy().sum():
         words.append(f"{unread / summary['n'].sum():.1%} with no usable answer")
     return ", ".join(words)
 

@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from itertools import takewhile
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,6 +14,7 @@ import pandas as pd
 
 from graphicl_utils.errors import SettingError
 from graphicl_utils.runs.results import Results
+from graphicl_utils.runs.results.record import PROVENANCE
 
 T = TypeVar("T")
 Given = Results | Iterable[Results]
@@ -54,7 +54,7 @@ class Arm:
 
     @property
     def origin(self) -> str:
-        return " and ".join(self.rows["origin"].unique())
+        return " and ".join(sorted(self.rows["origin"].unique()))
 
     @property
     def label(self) -> str:
@@ -135,9 +135,12 @@ def _split(parts: list[Results], pooled: Sequence[str]) -> list[Arm]:
     rows = results.predictions[results.predictions["truth"].notna()]
     ends = np.sort(rows[results.item_columns].to_numpy(np.int64), axis=1)
     rows = rows.set_axis(ends[:, 0] if ends.shape[1] == 1 else ends[:, 0] << 32 | ends[:, 1])
-    # A record lists what affects a prediction first, and from `origin` on, how and when it was made.
     settings = {
-        run: {name: results.runs[run][name] for name in takewhile("origin".__ne__, results.runs[run])}
+        run: {
+            name: value
+            for name, value in sorted(results.runs[run].items())
+            if name not in PROVENANCE - {"id"}
+        }
         for run in rows["run"].unique()
     }
     # Imported files can agree in every setting, seed included. They are then rivals and not repeats.

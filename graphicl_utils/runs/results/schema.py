@@ -1,4 +1,4 @@
-"""The columns of `Results.predictions`, and how a run is described."""
+"""The columns of `Results.predictions`."""
 
 from __future__ import annotations
 
@@ -7,11 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from graphicl_utils import __version__
-from graphicl_utils.datasets.hashing import digest
+from .record import Run
 
-RUN_COLUMNS = ("method", "model", "cot", "answer", "seed", "on", "dataset", "origin")
-"""Facts about a run that each of its rows repeats."""
+RUN_COLUMNS = ("method", "model", "cot", "answer", "seed", "on", "dataset")
+"""Settings of a run that each of its rows repeats."""
 
 DETAILS: dict[str, Any] = {
     "reply": "",
@@ -25,26 +24,21 @@ DETAILS: dict[str, Any] = {
     "yes_share": float("nan"),
     "prompt_tokens": 0,
     "completion_tokens": 0,
+    "second_turn": False,
 }
 """The columns that only a prompted model fills, and their values otherwise."""
 
-STATUSES = ("ok", "unparsed", "cut_off", "refused", "failed")
+STATUSES = ("ok", "unparsed", "ambiguous", "cut_off", "refused", "failed")
+ITEM_COLUMNS = {"node": ["node"], "link": ["source", "target"]}
+ID_COLUMNS = {"node": "id", "source": "source_id", "target": "target_id"}
+"""Where the graph's own ids stand, for each column of node indices."""
 
-
-def item_columns(kind: str) -> list[str]:
-    return ["node"] if kind == "node" else ["source", "target"]
-
-
-def describe_run(task: Mapping[str, Any], **facts: Any) -> dict[str, Any]:
-    """Return a run's record. Its id covers all that affects a prediction, and not the sample or templates."""
-    run = {**task, "model": "", "cot": False, "answer": "", "on": "test", **facts}
-    return {"id": digest(run)[:12], **run, "origin": "live", "kit_version": __version__}
+describe_run = Run.of
 
 
 def make_table(run: Mapping[str, Any], items: Sequence[Any], columns: Mapping[str, Any]) -> pd.DataFrame:
-    """Lay out one run's rows. `columns` holds template, truth, predicted, status and any of DETAILS."""
-    names = item_columns(run["kind"])
-    table = pd.DataFrame(list(items), columns=names, dtype="int64")
+    """Lay out one run's rows. `columns` holds template, truth, predicted, status, and perhaps origin and DETAILS."""
+    table = pd.DataFrame(list(items), columns=ITEM_COLUMNS[run["kind"]], dtype="int64")
     table.insert(0, "template", pd.Series(columns["template"], index=table.index, dtype="str"))
     for name in ("truth", "predicted"):
         table[name] = pd.array(columns[name], dtype="str" if run["kind"] == "node" else "boolean")
@@ -52,6 +46,7 @@ def make_table(run: Mapping[str, Any], items: Sequence[Any], columns: Mapping[st
     table["status"] = pd.array(columns["status"], dtype="str")
     for name in RUN_COLUMNS:
         table[name] = run[name]
+    table["origin"] = pd.Series(columns.get("origin", run["origin"]), index=table.index, dtype="str")
     table["run"] = run["id"]
     for name, default in DETAILS.items():
         kind = object if default is None else type(default)
@@ -61,3 +56,8 @@ def make_table(run: Mapping[str, Any], items: Sequence[Any], columns: Mapping[st
 
 def is_correct(table: pd.DataFrame) -> pd.Series:
     return (table["predicted"] == table["truth"]).fillna(False).astype(bool)
+
+
+def origin_of(origins: pd.Series) -> str:
+    """Say where some rows come from, as in "live and recorded"."""
+    return " and ".join(sorted(origins.unique()))

@@ -47,4 +47,5 @@ def read(path: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
         )
     predictions = table.to_pandas()
     predictions["scores"] = pd.Series([s and tuple(s) for s in table["scores"].to_pylist()], dtype=object)
+    predictions["second_turn"] = predictions.get("second_turn", False)  # The first release had none.
     return predictions, header

@@ -2,37 +2,40 @@
 
 from __future__ import annotations
 
-from statistics import NormalDist
-from typing import Any
+import math
+from collections.abc import Iterable
 
-import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
-from .schema import RUN_COLUMNS, STATUSES
+from .record import Run, variants
+from .schema import RUN_COLUMNS, STATUSES, origin_of
 
 
-def wilson(correct: ArrayLike, total: ArrayLike, confidence: float = 0.95) -> tuple[Any, Any]:
-    """Return Wilson's interval for proportions: SciPy's formula, on arrays and without its slow import."""
-    hits, n, z = (
-        np.asarray(correct, float),
-        np.asarray(total, float),
-        NormalDist().inv_cdf((1 + confidence) / 2),
+def wilson(correct: float, total: int) -> tuple[float, float]:
+    """Return Wilson's 95% interval. A count that is a mean over repeats is rounded outwards."""
+    from scipy.stats import binomtest  # It takes a second to import.
+
+    low, high = (
+        binomtest(k, total).proportion_ci(method="wilson") for k in (int(correct), math.ceil(correct))
     )
-    centre = (hits + z * z / 2) / (n + z * z)
-    half = z * np.sqrt(hits * (n - hits) / n + z * z / 4) / (n + z * z)
-    return np.where(hits == 0, 0.0, centre - half), np.where(hits == n, 1.0, centre + half)
+    return float(low.low), float(high.high)
 
 
-def summarize(predictions: pd.DataFrame) -> pd.DataFrame:
+def summarize(predictions: pd.DataFrame, runs: Iterable[Run]) -> pd.DataFrame:
     """Return one row for each run and template. Every item with a known truth is in the denominator."""
     rows = predictions[predictions["truth"].notna()]
-    faults = {status: rows["status"] == status for status in STATUSES[1:]}
+    statuses = dict.fromkeys([*STATUSES, *rows["status"].unique()])
+    faults = {status: rows["status"] == status for status in statuses if status != "ok"}
     groups = rows.assign(**faults, shortened=rows["cuts"] > 0).groupby(["run", "template"], sort=False)
     n, correct = groups.size(), groups["correct"].sum()
-    low, high = wilson(correct, n)
-    summary = pd.DataFrame({"n": n, "accuracy": correct / n, "low": low, "high": high})
-    counts = groups[[*faults, "missing", "shortened", "prompt_tokens", "completion_tokens"]].sum()
+    ends = pd.DataFrame(map(wilson, correct, n), n.index, ["low", "high"], dtype=float)
+    counts = groups[
+        [*faults, "second_turn", "missing", "shortened", "prompt_tokens", "completion_tokens"]
+    ].sum()
     shares = [groups["yes_share"].mean()] if "source" in rows else []
-    summary = pd.concat([summary, counts, *shares, groups[list(RUN_COLUMNS)].first()], axis=1).reset_index()
-    return summary[[*summary.columns[1:], "run"]]
+    facts = [groups[list(RUN_COLUMNS)].first(), groups["origin"].agg(origin_of)]
+    summary = pd.concat(
+        [n.rename("n"), (correct / n).rename("accuracy"), ends, counts, *shares, *facts], axis=1
+    )
+    summary = summary.reset_index()
+    return summary.assign(variant=summary["run"].map(variants(runs)), run=summary.pop("run"))

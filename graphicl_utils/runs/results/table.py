@@ -3,24 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from html import escape
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
+from jinja2 import Template
 
+from graphicl_utils.datasets.graph import TextGraph
+from graphicl_utils.datasets.hashing import digest
 from graphicl_utils.errors import DataError, SettingError, check_choice
 from graphicl_utils.files import PathLike
+from graphicl_utils.prompts.tasks import Task
 from graphicl_utils.prompts.templates import parse_template
-from graphicl_utils.runs.parsing import make_reader
+from graphicl_utils.runs import parsing
 
 from . import storage
-from .schema import describe_run, is_correct, item_columns, make_table
+from .record import Run
+from .schema import ID_COLUMNS, ITEM_COLUMNS, is_correct, make_table, origin_of
 from .spreadsheets import write_table
 from .summary import summarize
 
-if TYPE_CHECKING:
-    from graphicl_utils.prompts.tasks import Task
+_PAGE = Template(
+    '<div class="tex2jax_ignore mathjax_ignore">{{ headline }}{{ table | safe }}'
+    "{% if rows > 10 %}The best 10 of {{ rows }} rows; summary() gives all.{% endif %}</div>",
+    autoescape=True,
+)
 
 
 class Results:
@@ -34,7 +41,7 @@ class Results:
         self, predictions: pd.DataFrame, runs: Mapping[str, dict[str, Any]], stopped: str | None = None
     ) -> None:
         self.predictions = predictions.reset_index(drop=True)
-        self.runs, self.stopped = dict(runs), stopped
+        self.runs, self.stopped = {key: Run(run) for key, run in runs.items()}, stopped
 
     @classmethod
     def from_predictions(
@@ -53,14 +60,14 @@ class Results:
             )
         for value in set(predicted) - {None}:
             check_choice("A prediction", value, task.classes)
-        run = describe_run(task.describe(), method=method, **facts)
+        run = Run.of(task.describe(), method=method, **facts)
         columns = {
             "template": template or method,
             "truth": [task.truth(item) for item in items],
             "predicted": list(predicted),
             "status": ["unparsed" if value is None else "ok" for value in predicted],
         }
-        return cls(make_table(run, items, columns), {run["id"]: run})
+        return make_results(task, run, items, columns)
 
     @classmethod
     def merge(cls, parts: Iterable[Results]) -> Results:
@@ -84,7 +91,7 @@ class Results:
     @property
     def item_columns(self) -> list[str]:
         """The columns that name an item: node, or source and target."""
-        return item_columns("node" if "node" in self.predictions else "link")
+        return list(ITEM_COLUMNS["node" if "node" in self.predictions else "link"])
 
     @property
     def items(self) -> list[Any]:
@@ -94,14 +101,17 @@ class Results:
 
     def summary(self) -> pd.DataFrame:
         """Return accuracy (0 to 1) by template, with its 95% Wilson interval from `low` to `high`."""
-        return summarize(self.predictions)
+        return summarize(self.predictions, self.runs.values())
 
     def usage(self) -> dict[str, int]:
-        """Return the requests and tokens behind these results. Templates that gave one prompt paid once."""
+        """Return the requests and tokens behind these results. Templates that gave one prompt paid once.
+
+        `second_turns` counts the further requests that asked for a final answer.
+        """
         rows = self.predictions
         rows = rows[(rows["prompt"] != "") & (rows["status"] != "failed")].drop_duplicates("prompt")
         tokens = {name: int(rows[name].sum()) for name in ("prompt_tokens", "completion_tokens")}
-        return {"requests": len(rows), **tokens}
+        return {"requests": len(rows), **tokens, "second_turns": int(rows["second_turn"].sum())}
 
     def best(self, count: int = 5) -> pd.DataFrame:
         """Return the summary's most accurate rows. A maximum over many templates is optimistic."""
@@ -126,19 +136,24 @@ class Results:
         return Results(rows, {key: self.runs[key] for key in rows["run"].unique()}, self.stopped)
 
     def reparse(self, parser: Any = None) -> Results:
-        """Read the generated replies again, with no model. `parser(reply, choices)` returns a choice or None."""
-        rows = self.predictions.copy()
+        """Read the generated replies again, with no model. `parser(reply, choices)` returns a choice or None.
+
+        Rows that a second turn answered keep that answer.
+        """
+        rows, runs = self.predictions.copy(), dict(self.runs)
         for key, run in self.runs.items():
             if run["answer"] not in ("generate", "choice"):
                 continue
             if not run.get("replies", True):
                 raise DataError(f"Run {key} was saved without its replies, so it cannot be parsed again.")
-            read = make_reader(run, parser)
-            finished = (rows["run"] == key) & rows["status"].isin(["ok", "unparsed"])
-            predicted = [read(reply) for reply in rows.loc[finished, "reply"]]
-            rows.loc[finished, "predicted"] = pd.array(predicted, dtype=rows["predicted"].dtype)
-            rows.loc[finished, "status"] = ["unparsed" if value is None else "ok" for value in predicted]
-        return Results(rows.assign(correct=is_correct(rows)), self.runs, self.stopped)
+            finished = rows["status"].isin(["ok", "unparsed", "ambiguous"]) & ~rows["second_turn"]
+            chosen = finished & (rows["run"] == key)
+            read = list(map(reader(run, parser), rows.loc[chosen, "reply"]))
+            rows.loc[chosen, "predicted"] = pd.array([found[0] for found in read], rows["predicted"].dtype)
+            rows.loc[chosen, "status"] = pd.array([found[1] for found in read], "str")
+            version = getattr(parsing, "VERSION", 1)
+            runs[key] = Run(run, parser=getattr(parser, "__name__", "own") if parser else version)
+        return Results(rows.assign(correct=is_correct(rows)), runs, self.stopped)
 
     def save(self, path: PathLike, replies: bool = True) -> Path:
         """Write a .parquet file for `gi.load_results`. `replies=False` omits them, as they can quote the data."""
@@ -154,7 +169,7 @@ class Results:
         facts = {
             key: sorted({str(run[key]) for run in self.runs.values()} - {""}) for key in ("dataset", "model")
         }
-        words = [*facts["dataset"], *facts["model"], *self.predictions["origin"].unique()]
+        words = [*facts["dataset"], *facts["model"], origin_of(self.predictions["origin"])]
         words += [f"{len(self.items):,} items", f"{self.predictions['template'].nunique()} templates"]
         if failed := (self.predictions["status"] == "failed").sum():
             words.append(f"{failed:,} failed requests counted as wrong")
@@ -165,13 +180,53 @@ class Results:
 
     def _repr_html_(self) -> str:
         summary = self.summary()
-        varying = [
-            key for key in ("method", "model", "cot", "answer", "seed", "on") if summary[key].nunique() > 1
-        ]
+        varying = [key for key in ("method", "model", "variant", "origin") if summary[key].nunique() > 1]
         best = self.best(10)[["template", "n", "accuracy", "low", "high", *varying]]
         table = best.to_html(index=False, float_format="{:.1%}".format)
-        more = f"The best 10 of {len(summary)} rows; summary() gives all." if len(summary) > 10 else ""
-        return f'<div class="tex2jax_ignore mathjax_ignore">{escape(self._headline())}{table}{more}</div>'
+        return _PAGE.render(headline=self._headline(), table=table, rows=len(summary))
+
+
+def reader(run: Mapping[str, Any], parser: Any = None) -> Any:
+    """Return a function from a reply to its class and status."""
+    read = parsing.make_reader(run, parser)
+
+    def with_status(reply: str) -> Any:
+        found = read(reply)
+        return found if isinstance(found, tuple) else (found, "unparsed" if found is None else "ok")
+
+    return with_status
+
+
+def make_results(
+    task: Task,
+    run: Mapping[str, Any],
+    items: Sequence[Any],
+    columns: Mapping[str, Any],
+    stopped: str | None = None,
+) -> Results:
+    """Return one run's Results, given a row's item for each value of `columns` (see `make_table`).
+
+    Every method ends here, so that rows carry the graph's own ids and the record can recognise its graph.
+    """
+    rows, ids = make_table(run, items, columns), task.graph.nodes["id"]
+    for column in ITEM_COLUMNS[task.kind]:
+        rows.insert(rows.columns.get_loc("truth"), ID_COLUMNS[column], ids.array[rows[column].to_numpy()])
+    record = Run(run, graph=_marks(task.graph), origin=origin_of(rows["origin"]) or run["origin"])
+    return Results(rows, {record["id"]: record}, stopped)
+
+
+def _marks(graph: TextGraph) -> dict[str, str]:
+    """Digest samples of the texts, edges and ids apart. A changed copy of a graph still shares one of them."""
+    nodes, edges = graph.nodes.iloc[:: len(graph) // 200 + 1], graph.edges[:: len(graph.edges) // 200 + 1]
+    numbered = nodes["id"].str.fullmatch(rf"\D*\d{{1,{len(str(len(graph)))}}}").all()
+    samples = {
+        "texts": nodes[["title", "body"]].to_numpy().tolist(),
+        "edges": edges.tolist(),
+        "ids": []
+        if numbered
+        else nodes["id"].tolist(),  # Any graph may count its nodes 0, 1, 2 or n1, n2, n3.
+    }
+    return {name: digest(len(graph), sample)[:12] for name, sample in samples.items() if sample}
 
 
 def load_results(*paths: PathLike) -> Results:
