@@ -29,6 +29,12 @@ def home() -> Path:
     return root / "data" if root else user_cache_path("graphicl", appauthor=False)
 
 
+def recorded_folder() -> Path:
+    """Return the folder of recorded results: in the checkout, or inside the installed package."""
+    root = checkout()
+    return root / "data" / "recorded" if root else Path(__file__).parent / "studies" / "recorded" / "data"
+
+
 @contextmanager
 def atomic(path: PathLike) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` only if the block finishes."""

@@ -2,84 +2,118 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
+from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
-from graphicl_utils.llm.base import Failure, Reply
+from graphicl_utils.llm.base import Failure, Reply, Request
 
-from .parsing import make_reader
+from . import parsing
 from .plan import Plan, Step
+from .recordings import Recorded
 from .results import Results
 from .results.schema import make_table
+from .second_turn import follow_up
 
 _ASKED = ("template", "truth", "prompt", "neighbors", "demonstrations", "missing", "cuts", "yes_share")
-_ANSWERED = ("predicted", "status", "reply", "scores", "error", "prompt_tokens", "completion_tokens")
+
+
+class Answer(NamedTuple):
+    """The columns that a reply fills."""
+
+    predicted: Any
+    status: str
+    reply: str = ""
+    scores: tuple[float, ...] | None = None
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    error: str = ""
+    origin: str = "live"
+    second_turn: bool = False
 
 
 class Ledger:
-    """Keeps what each row asked and was answered, and not the prompts' text."""
+    """Keeps what each row asked and was answered, and not the prompts' text. `done` rows have their answer."""
 
     def __init__(self, plan: Plan) -> None:
-        self.plan, self.run = plan, plan.describe()
-        self._read = make_reader(self.run)
+        self.plan, self.run, self.done = plan, plan.describe(), 0
+        self._keys: list[str] = []
         self._asked: list[tuple[Any, ...]] = []
-        self._answered: list[tuple[Any, ...] | None] = []
-        self._waiting: dict[str, list[int]] = defaultdict(list)
+        self._answers: dict[str, Answer] = {}
+        self._first_turns: dict[str, tuple[str, Answer]] = {}
+        self._waiting: Counter[str] = Counter()
         self._notes: Counter[str] = Counter()
-        self.done = 0
-        """How many rows have their answer."""
+
+    def enter(self, steps: list[Step], requests: Mapping[str, Request], stored: Mapping[str, Reply]) -> None:
+        """Open an item's rows, and fill those whose replies are stored."""
+        for step in steps:
+            self.add(step)
+        for key, reply in stored.items():
+            self.settle(key, reply, requests[key])
 
     def add(self, step: Step) -> bool:
         """Open a row. Return whether it is the first to wait for its reply."""
-        prompt, truth = step.prompt, self.plan.task.truth(step.item)
+        prompt, key, shown = step.prompt, step.key or step.error, (0, 0, False, 0, float("nan"))
         if prompt is None:
-            self._asked.append((step.template, truth, "", 0, 0, False, 0, float("nan")))
-            self._answered.append(self._answer(Failure(step.error)))
+            self._answers[key] = self._read(Failure(step.error))
+        else:
+            labels = prompt.labels
+            share = labels.count(True) / len(labels) if labels and self.run["kind"] == "link" else shown[-1]
+            shown = (len(prompt.neighbors), len(labels), bool(prompt.missing), len(prompt.cuts), share)
+        self._asked.append((step.template, self.plan.task.truth(step.item), step.key[:16], *shown))
+        self._keys.append(key)
+        if key in self._answers:
             self.done += 1
-            return False
-        labels = prompt.labels
-        share = labels.count(True) / len(labels) if labels and self.run["kind"] == "link" else float("nan")
-        shown = (len(prompt.neighbors), len(labels), bool(prompt.missing), len(prompt.cuts), share)
-        self._asked.append((step.template, truth, step.key[:16], *shown))
-        self._answered.append(None)
-        self._waiting[step.key].append(len(self._answered) - 1)
-        return len(self._waiting[step.key]) == 1
+        else:
+            self._waiting[key] += 1
+        return self._waiting[key] == 1
 
-    def settle(self, key: str, outcome: Reply | Failure) -> None:
-        """Fill every row that waits for this key."""
-        answer = self._answer(outcome)
-        for row in self._waiting.pop(key, []):
-            self._answered[row] = answer
-            self.done += 1
+    def settle(self, key: str, outcome: Reply | Failure, request: Request | None = None) -> Request | None:
+        """Fill every row that waits for this key, or return the second turn that they now wait for."""
+        answer = self._read(outcome)
         if isinstance(outcome, Reply):
             self._notes.update(f"{name}: {value}" for name, value in outcome.notes.items())
+        if request and (second := follow_up(self.plan, request, outcome)):
+            self._first_turns[second.key(self.plan.model_key)] = key, answer
+            return second
+        if key in self._first_turns:
+            key, first = self._first_turns.pop(key)
+            read = first.prompt_tokens + answer.prompt_tokens
+            written = first.completion_tokens + answer.completion_tokens
+            answer = Answer(*answer[:2], first.reply, None, read, written, answer.error, second_turn=True)
+        self._answers[key] = answer
+        self.done += self._waiting.pop(key, 0)
+        return None
 
     def results(self, stopped: str | None = None) -> Results:
         """Return the items that have every template's answer, so that templates are compared on equal terms."""
-        width, answered = len(self.plan.templates), self._answered
-        whole = [i for i in range(len(answered) // width) if all(answered[i * width : (i + 1) * width])]
+        width, answers = len(self.plan.templates), [self._answers.get(key) for key in self._keys]
+        whole = [i for i in range(len(answers) // width) if all(answers[i * width : (i + 1) * width])]
         rows = [row for i in whole for row in range(i * width, (i + 1) * width)]
         columns = {
             name: [source[row][place] for row in rows]  # type: ignore[index]
-            for names, source in ((_ASKED, self._asked), (_ANSWERED, answered))
+            for names, source in ((_ASKED, self._asked), (Answer._fields, answers))
             for place, name in enumerate(names)
         }
         run = {**self.run, "notes": dict(self._notes), "data": self.plan.task.graph.info.notes}
         run["date"] = datetime.now(UTC).date().isoformat()
-        items = [self.plan.items[row // width] for row in rows]
-        return Results(make_table(run, items, columns), {run["id"]: run}, stopped)
+        run["origin"] = " and ".join(sorted(set(columns["origin"]))) or "live"
+        if self.plan.answer != "score":
+            run["parser"] = parsing.VERSION
+        table = make_table(run, [self.plan.items[row // width] for row in rows], columns)
+        return Results(table, {run["id"]: run}, stopped)
 
-    def _answer(self, outcome: Reply | Failure) -> tuple[Any, ...]:
+    def _read(self, outcome: Reply | Failure) -> Answer:
         if isinstance(outcome, Failure):
-            return None, "failed", "", None, outcome.reason, 0, 0
-        if outcome.scores:
-            predicted, status = self.run["classes"][outcome.scores.index(max(outcome.scores))], "ok"
-        elif outcome.finish == "stop":
-            predicted = self._read(outcome.text)
-            status = "unparsed" if predicted is None else "ok"
-        else:
-            predicted, status = None, "cut_off" if outcome.finish == "length" else "refused"
+            return Answer(None, "failed", error=outcome.reason)
         # JSON can carry half of a surrogate pair, which Parquet cannot.
         text = outcome.text.encode(errors="replace").decode()
-        return predicted, status, text, outcome.scores, "", outcome.prompt_tokens, outcome.completion_tokens
+        kept = (text, outcome.scores, outcome.prompt_tokens, outcome.completion_tokens)
+        if isinstance(outcome, Recorded):
+            return Answer(outcome.predicted, outcome.status, *kept, "", "recorded", outcome.second_turn)
+        if outcome.scores:
+            return Answer(self.run["classes"][outcome.scores.index(max(outcome.scores))], "ok", *kept)
+        if outcome.finish == "stop":
+            return Answer(*self.plan.reader.read(outcome.text), *kept)
+        return Answer(None, "cut_off" if outcome.finish == "length" else "refused", *kept)

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 from graphicl_utils.datasets.hashing import digest
 from graphicl_utils.errors import PromptTooLongError, SettingError, check_choice, check_count
-from graphicl_utils.llm.base import LLM, Request
+from graphicl_utils.llm.base import LLM, Messages, Request
 from graphicl_utils.prompts import Prompt
 from graphicl_utils.prompts.render import cot_form
 from graphicl_utils.prompts.selection import Item
 from graphicl_utils.prompts.tasks import Task
 
+from .parsing import make_reader
 from .results.schema import describe_run
 
 
@@ -42,6 +43,7 @@ class Plan:
         on: str = "test",
         max_tokens: int | None = None,
         items: Iterable[Item] | None = None,
+        second_turn: bool | str = False,
     ) -> None:
         if not isinstance(task, Task):
             raise SettingError(
@@ -67,15 +69,18 @@ class Plan:
         if max_tokens is not None and self.answer != "score":
             self.reserve = check_count("max_tokens", max_tokens)
         self.max_tokens = 0 if self.answer == "score" else self.reserve
+        check_choice("second_turn", second_turn, [False, True, *llm.answers])
+        surest = next((mode for mode in llm.answers if mode != "generate"), "generate")
+        mode = second_turn if isinstance(second_turn, str) else surest
+        self.second_turn = mode if second_turn and self.answer != "score" else ""
         self.identity = llm.identity()
         self.model_key = digest(self.identity)
+        self.reader = make_reader({"kind": task.kind, "classes": task.classes, "choices": task.choices})
 
     def __len__(self) -> int:
         return len(self.items) * len(self.templates)
 
     def __iter__(self) -> Iterator[list[Step]]:
-        choices = () if self.answer == "generate" else tuple(self.task.choices)
-        prefix = self.task.wording["answer_prefix"] if self.answer == "score" else ""
         for group, item in enumerate(self.items):
             steps = []
             for template in self.templates:
@@ -84,11 +89,18 @@ class Plan:
                 except PromptTooLongError as error:
                     steps.append(Step(item, template.code, error=str(error)))
                     continue
-                request = Request(prompt.messages, self.answer, choices, prefix, self.max_tokens, group)
+                request = self.request(prompt.messages, self.answer, self.max_tokens, group)
                 steps.append(Step(item, template.code, prompt, request, request.key(self.model_key)))
             if group == 0 and all(step.error for step in steps):
                 raise PromptTooLongError(steps[0].error)
             yield steps
+
+    def request(self, messages: Messages, answer: str, max_tokens: int, group: int) -> Request:
+        """Return the request that puts these messages to the model in one answer mode."""
+        choices = () if answer == "generate" else tuple(self.task.choices)
+        if answer == "score":
+            return Request(messages, answer, choices, self.task.wording["answer_prefix"], 0, group)
+        return Request(messages, answer, choices, "", max_tokens, group)
 
     def describe(self) -> dict[str, Any]:
         """Return the run's record, as `Results.runs` holds it."""
@@ -103,6 +115,7 @@ class Plan:
             answer=self.answer,
             max_tokens=self.max_tokens,
             on=self.on,
+            **({"second_turn": self.second_turn} if self.second_turn else {}),
         )
 
 

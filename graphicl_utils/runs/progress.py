@@ -45,14 +45,19 @@ class Bar:
             self._bar.close()
 
 
+_in_jupyter: Callable[[], Progress | None] | None = None
+
+
+def use_display(factory: Callable[[], Progress | None] | None) -> None:
+    """Have `factory()` make the display of each sweep in a Jupyter kernel. None means the plain bar."""
+    global _in_jupyter
+    _in_jupyter = factory
+
+
 def make_display(progress: bool | Progress, label: str) -> Progress:
-    """Return the display for a sweep's `progress`: a heat map that fills in under Jupyter, else a bar."""
+    """Return the display for a sweep's `progress`: the one given, the one registered for Jupyter, or a bar."""
     if not isinstance(progress, bool | None):
         return progress
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    if progress and hasattr(shell, "kernel"):
-        # The one place where a stage reaches for a later one, as notebooks should need no set-up for it.
-        from graphicl_utils.notebook.widgets import LiveSweep
-
-        return LiveSweep()
-    return Bar(label, bool(progress))
+    display = _in_jupyter() if progress and _in_jupyter and hasattr(shell, "kernel") else None
+    return display or Bar(label, bool(progress))

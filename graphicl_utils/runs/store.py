@@ -4,66 +4,90 @@ from __future__ import annotations
 
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import asdict
+import uuid
+from collections.abc import Callable, Iterable
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
+
+from filelock import FileLock, Timeout
 
 from graphicl_utils.errors import DataError
 from graphicl_utils.files import PathLike, home
 from graphicl_utils.llm.base import Reply
 
-VERSION = 1
+from .recordings import Recorded
+from .salvage import SCHEMA, VERSION, DamageError, decode, salvage
+
+_AMONG = "key IN (SELECT value FROM json_each(?))"
 
 
 class Store:
-    """Replies by key. Several processes can use one file at once. Prompts are kept only as hashes."""
+    """Replies by key. Several processes can use one file at once. Prompts are kept only as hashes.
 
-    def __init__(self, path: PathLike | None = None) -> None:
-        self.path = home() / "runs" / "replies.sqlite" if path is None else Path(path).expanduser()
-        with self._explaining():
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            # The default rollback journal stays: WAL needs shared memory, which network filesystems lack.
-            self._db = sqlite3.connect(self.path, timeout=120, isolation_level="IMMEDIATE")
-            version = self._db.execute("PRAGMA user_version").fetchone()[0]
-            if version == 0:
-                self._db.executescript(
-                    "BEGIN IMMEDIATE;"
-                    "CREATE TABLE IF NOT EXISTS replies (key TEXT PRIMARY KEY, reply TEXT NOT NULL);"
-                    f"PRAGMA user_version = {VERSION}; COMMIT;"
-                )
-        if version > VERSION:
-            self.close()
-            raise DataError(
-                f"{self.path} has format {version}, from a newer release. Upgrade the kit to use it."
-            )
+    The kit's recordings lie under the default store, unless `recorded` is false, and under no named file.
+    """
+
+    def __init__(self, path: PathLike | None = None, recorded: bool = True) -> None:
+        self.path = home() / "runs" / "replies.sqlite" if path is None else Path(path).expanduser().resolve()
+        self.recorded = recorded and path is None
+        self._name = uuid.uuid4().hex
+        self._alive = self._lock(self._name)
+        if (version := self._use(self._open)) > VERSION:
+            raise DataError(f"{self.path} has format {version}, from a newer release. Upgrade the kit.")
 
     def get(self, keys: Iterable[str]) -> dict[str, Reply]:
         """Return the replies that are stored, among these keys."""
-        wanted, found = list(keys), {}
-        with self._explaining():
-            for start in range(0, len(wanted), 500):
-                some = wanted[start : start + 500]
-                query = f"SELECT key, reply FROM replies WHERE key IN ({','.join('?' * len(some))})"
-                for key, text in self._db.execute(query, some).fetchall():
-                    fields = json.loads(text)
-                    scores = fields.pop("scores")
-                    found[key] = Reply(scores=scores and tuple(scores), **fields)
-        return found
+        query, wanted = f"SELECT key, reply FROM replies WHERE {_AMONG}", list(keys)
+        if not wanted:
+            return {}
+        return self._use(
+            lambda db: {key: decode(text) for key, text in db.execute(query, [json.dumps(wanted)])}
+        )
 
     def put(self, replies: Iterable[tuple[str, Reply]]) -> None:
-        """Store replies for good. Of two replies to one key, the first stays."""
-        rows = [(key, json.dumps(asdict(reply))) for key, reply in replies]
-        with self._explaining(), self._db:
-            self._db.executemany("INSERT OR IGNORE INTO replies VALUES (?, ?)", rows)
+        """Store replies for good. Of two replies to one key, the first stays. Recordings stay where they are."""
+        rows = [(key, json.dumps(vars(reply))) for key, reply in replies if not isinstance(reply, Recorded)]
+
+        def write(db: sqlite3.Connection) -> None:
+            db.executescript(SCHEMA)
+            db.executemany("INSERT OR IGNORE INTO replies VALUES (?, ?)", rows)
+            db.executemany("DELETE FROM claims WHERE key = ?", [row[:1] for row in rows])
+
+        if rows:
+            self._use(write)
+
+    def claim(self, keys: Iterable[str]) -> set[str]:
+        """Return the keys that are ours to ask: those with no reply, which no other live sweep is asking.
+
+        This writes to the store, so one that cannot be written is found before anything is paid for.
+        """
+        wanted = [json.dumps(list(keys))]
+
+        def write(db: sqlite3.Connection) -> set[str]:
+            db.executescript(SCHEMA)
+            if not self._alive.is_locked:
+                self._alive.acquire()
+            for (sweep,) in db.execute(
+                f"SELECT DISTINCT sweep FROM claims WHERE {_AMONG}", wanted
+            ).fetchall():
+                if sweep != self._name and self._has_ended(sweep):
+                    db.execute("DELETE FROM claims WHERE sweep = ?", [sweep])
+            unanswered = "FROM json_each(?) WHERE value NOT IN (SELECT key FROM replies)"
+            db.execute(f"INSERT OR IGNORE INTO claims SELECT value, ? {unanswered}", [self._name, *wanted])
+            ours = db.execute(f"SELECT key FROM claims WHERE sweep = ? AND {_AMONG}", [self._name, *wanted])
+            return {key for (key,) in ours}
+
+        return set() if wanted == ["[]"] else self._use(write)
 
     def __len__(self) -> int:
-        with self._explaining():
-            return int(self._db.execute("SELECT count(*) FROM replies").fetchone()[0])
+        return self._use(lambda db: db.execute("SELECT count(*) FROM replies").fetchone()[0])
 
     def close(self) -> None:
-        self._db.close()
+        """Give up our claims, so that another sweep can ask for what we got no reply to."""
+        if self._alive.is_locked:
+            self._alive.release()
+            self._has_ended(self._name)
 
     def __enter__(self) -> Self:
         return self
@@ -71,12 +95,51 @@ class Store:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    @contextmanager
-    def _explaining(self) -> Iterator[None]:
+    def _lock(self, name: str) -> FileLock:
+        return FileLock(f"{self.path}.{name}.lock", thread_local=False)
+
+    def _has_ended(self, sweep: str) -> bool:
+        # The system frees a killed process's lock, so a claim needs no clock and no heartbeat.
+        lock = self._lock(sweep)
         try:
-            yield
-        except (sqlite3.Error, OSError) as error:
+            lock.acquire(blocking=False)
+        except (Timeout, PermissionError):
+            return False
+        lock.release()
+        with suppress(OSError):
+            Path(lock.lock_file).unlink()
+        return True
+
+    def _open(self, db: sqlite3.Connection) -> int:
+        db.execute("BEGIN")
+        version = db.execute("PRAGMA user_version").fetchone()[0]
+        if self.path.stat().st_size % 512:  # SQLite would read the missing end of a page as zeros.
+            raise DamageError("it is cut short")
+        if version == 0:
+            db.executescript(f"{SCHEMA} PRAGMA user_version = {VERSION};")
+        return version
+
+    def _use(self, work: Callable[[sqlite3.Connection], Any]) -> Any:
+        """Do `work` in one transaction, saving what can be saved if the file turns out to be damaged."""
+        try:
+            try:
+                return self._transact(work)
+            except (DamageError, sqlite3.DatabaseError) as error:
+                if type(error) not in (DamageError, sqlite3.DatabaseError):  # Its subclasses are not damage.
+                    raise
+                with self._lock("salvage"):
+                    salvage(self.path)
+                return self._transact(work)
+        except (sqlite3.Error, OSError, DamageError) as error:
             raise DataError(
                 f"Cannot use the reply store {self.path}: {error}.\n"
-                "Check that the folder is writable and has room. If the file is damaged, move it aside."
+                "Check that it and its folder are writable and have room, or name another file with store=."
             ) from error
+
+    def _transact(self, work: Callable[[sqlite3.Connection], Any]) -> Any:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        # A connection each time, since another process may have salvaged the file into a new one. The default
+        # rollback journal stays: WAL needs shared memory, which network filesystems lack.
+        with closing(sqlite3.connect(self.path, timeout=120)) as db, db:
+            db.text_factory = lambda raw: raw.decode(errors="replace")
+            return work(db)

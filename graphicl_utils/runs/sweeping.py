@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from itertools import islice
+from typing import Any
 
 from graphicl_utils.errors import ModelError, warn
 from graphicl_utils.files import PathLike
-from graphicl_utils.llm.base import LLM, Outcome, Reply, Request
+from graphicl_utils.llm.base import LLM, Failure, Outcome, Reply, Request
 from graphicl_utils.prompts.selection import Item
 from graphicl_utils.prompts.tasks import Task
 
+from .budget import Budget
 from .ledger import Ledger
+from .lookup import look_up
 from .plan import Plan
 from .progress import Progress, make_display
 from .results import Results
 from .store import Store
-
-if TYPE_CHECKING:
-    from .budget import Budget
 
 
 def sweep(
@@ -35,16 +36,21 @@ def sweep(
     budget: Budget | None = None,
     progress: bool | Progress = True,
     store: PathLike | None = None,
+    recorded: bool = True,
+    second_turn: bool | str = False,
 ) -> Results:
     """Ask `llm` about `n` items (default: all) under each template (default: the paper's).
 
     A reply that is already stored is never requested again, so running a sweep again resumes it. If you
     interrupt it, or `budget` runs out, you get the items finished so far and `results.stopped` says why.
-    `store` names a SQLite file of replies to use in place of the one under GRAPHICL_HOME.
+    `store` names a SQLite file of replies to use in place of the one under GRAPHICL_HOME. Without it, the
+    kit's recordings answer the prompts that they hold, with no reply text, unless `recorded` is false.
+    `second_turn` asks again for the final answer when a reply has none that can be read; it can name a mode.
     """
-    plan = Plan(task, llm, templates, n, cot=cot, answer=answer, on=on, max_tokens=max_tokens, items=items)
+    how: dict[str, Any] = {"cot": cot, "answer": answer, "max_tokens": max_tokens, "second_turn": second_turn}
+    plan = Plan(task, llm, templates, n, on=on, items=items, **how)
     display = make_display(progress, task.graph.name)
-    with Store(store) as replies:
+    with Store(store, recorded) as replies:
         running = _Sweep(plan, replies, budget, display)
         try:
             running.run()
@@ -60,50 +66,82 @@ def sweep(
 class _Sweep:
     def __init__(self, plan: Plan, store: Store, budget: Budget | None, display: Progress) -> None:
         self.plan, self.store, self.budget, self.display = plan, store, budget, display
-        self.ledger = Ledger(plan)
+        self.ledger, self._reused = Ledger(plan), 0
         self.stopped: str | None = None
-        self._reused = 0
+        self._later: dict[str, Request] = {}
+        """Second turns, and requests that another sweep is sending."""
 
     def run(self) -> None:
         self._show()
-        batches = self.plan.llm.run(self._new_requests())
+        self._send(self._planned())
+        told = False
+        while self._later and not self.stopped:
+            self.store.close()  # Two sweeps must not wait for each other's failed requests.
+            done, waiting = self.ledger.done, list(self._later)
+            if requests := list(self._ours(self._take_later(len(waiting)))):
+                self._send(iter(requests))
+            elif self.ledger.done == done and not self.stopped:
+                if not told:
+                    warn(
+                        f"Another sweep is asking {len(waiting):,} of these prompts. Waiting for its replies."
+                    )
+                told = True
+                time.sleep(0.2 + len(waiting) / 5000)
+        if not self.stopped and self.ledger.done < len(self.plan):
+            raise ModelError(f"{self.plan.llm.spec} left some requests unanswered. Run again to send them.")
+
+    def _planned(self) -> Iterator[Request]:
+        for found in look_up(self.plan, self.store):
+            before = self.ledger.done
+            self.ledger.enter(*found)
+            self._reused += self.ledger.done - before
+            yield from self._ours(self._take_later(100) | found.new)
+            if self.stopped:
+                return
+
+    def _take_later(self, count: int) -> dict[str, Request]:
+        return {key: self._later.pop(key) for key in list(islice(self._later, count))}
+
+    def _ours(self, requests: dict[str, Request]) -> Iterator[Request]:
+        """Yield the requests that nobody else has answered or is sending, while the budget lasts."""
+        ours, before = self.store.claim(requests), self.ledger.done
+        arrived = self.store.get(requests.keys() - ours)
+        self._later |= {key: r for key, r in requests.items() if key not in ours and key not in arrived}
+        for key, reply in arrived.items():
+            self._settle(key, requests[key], reply)
+        self._reused += self.ledger.done - before
+        self._show()
+        for key in filter(ours.__contains__, requests):
+            if self.budget is not None and not self.budget.admit(requests[key], self.plan.llm):
+                self.stopped = "budget"
+                return
+            yield requests[key]
+
+    def _send(self, requests: Iterator[Request]) -> None:
+        batches = self.plan.llm.run(requests)
         try:
             for outcomes in batches:
                 self._receive(outcomes)
         finally:
             getattr(batches, "close", lambda: None)()
-        if not self.stopped and self.ledger.done < len(self.plan):
-            raise ModelError(f"{self.plan.llm.spec} left some requests unanswered. Run again to send them.")
-
-    def _new_requests(self) -> Iterator[Request]:
-        for steps in self.plan:
-            wanted = {step.key: step.request for step in steps if self.ledger.add(step) and step.request}
-            before = self.ledger.done
-            for key, reply in self.store.get(wanted).items():
-                self.ledger.settle(key, reply)
-                del wanted[key]
-            self._reused += self.ledger.done - before
-            self._show()
-            for request in wanted.values():
-                if self.budget is not None and not self.budget.admit(request, self.plan.llm):
-                    self.stopped = "budget"
-                    return
-                yield request
 
     def _receive(self, outcomes: list[Outcome]) -> None:
-        keyed = [(request.key(self.plan.model_key), outcome) for request, outcome in outcomes]
-        replies = [(key, outcome) for key, outcome in keyed if isinstance(outcome, Reply)]
+        keyed = [(request.key(self.plan.model_key), request, outcome) for request, outcome in outcomes]
+        replies = [(key, outcome) for key, _, outcome in keyed if isinstance(outcome, Reply)]
         try:
             self.store.put(replies)
         except KeyboardInterrupt:  # These have been paid for: finish storing them first.
             self.store.put(replies)
             raise
-        for key, outcome in keyed:
-            self.ledger.settle(key, outcome)
-        if self.budget is not None:
-            for request, outcome in outcomes:
+        for key, request, outcome in keyed:
+            self._settle(key, request, outcome)
+            if self.budget is not None:
                 self.budget.settle(request, outcome)
         self._show()
+
+    def _settle(self, key: str, request: Request, outcome: Reply | Failure) -> None:
+        if second := self.ledger.settle(key, outcome, request):
+            self._later[second.key(self.plan.model_key)] = second
 
     def _show(self) -> None:
         self.display.update(self.ledger.done, self._reused, len(self.plan), self.ledger.results)
