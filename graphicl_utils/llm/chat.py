@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from datetime import datetime
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 
 from graphicl_utils.datasets.hashing import digest
 from graphicl_utils.datasets.hub import load_cached_first
-from graphicl_utils.errors import ModelError, require
+from graphicl_utils.errors import ModelError, SettingError, require
 
 from .base import Messages, Request
 
@@ -17,11 +18,17 @@ Ids = list[int]
 
 # Some templates print today's date, which would make one prompt a different one tomorrow.
 _TODAY = datetime(2025, 1, 27)
+_DATE = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
+_SWITCHES = ("enable_thinking", "thinking")
 _EXAMPLE = [{"role": "user", "content": "Hello"}]
+_MARKER = "MARKER"
 
 
 class ChatTokenizer:
-    """A model's tokenizer, configuration and exact revision. It loads no weights."""
+    """A model's tokenizer, configuration and exact revision. It loads no weights.
+
+    Answers are scored where the template itself would write them, and the model thinks only if `thinking`.
+    """
 
     def __init__(
         self,
@@ -29,13 +36,16 @@ class ChatTokenizer:
         revision: str | None = None,
         chat_template: str | None = None,
         chat_template_kwargs: dict[str, Any] | None = None,
+        thinking: bool = False,
     ) -> None:
         transformers = require("transformers", "A Hugging Face model")
 
         def load(**where: Any) -> tuple[Any, Any, str]:
-            config_file = transformers.utils.cached_file(model, "config.json", revision=revision, **where)
-            config = transformers.AutoConfig.from_pretrained(model, revision=revision, **where)
-            tokenizer = transformers.AutoTokenizer.from_pretrained(model, revision=revision, **where)
+            where["revision"] = revision
+            config_file = transformers.utils.cached_file(model, "config.json", **where)
+            config = transformers.AutoConfig.from_pretrained(model, **where)
+            # Mistral's own tokenizer class, which comes with vLLM, has no chat template.
+            tokenizer = transformers.AutoTokenizer.from_pretrained(model, mistral_format=False, **where)
             if where["local_files_only"] and not (chat_template or tokenizer.chat_template):
                 raise FileNotFoundError("The chat template may not have been fetched yet.")
             return config, tokenizer, Path(config_file).parent.name
@@ -49,11 +59,14 @@ class ChatTokenizer:
                 "Use its Instruct or Chat version, or pass chat_template= (Jinja) for a base model."
             )
         self._template = self.tokenizer.get_chat_template(chat_template)
-        self._options = dict(chat_template_kwargs or {})
+        self._dated = _DATE.sub(lambda call: json.dumps(_TODAY.strftime(call[2])), self._template)
         special = {token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special}
         self._special = re.compile("|".join(map(re.escape, sorted(special))) or "(?!)")
+        self._has_system_role = True
+        self._options, self._thinking = dict(chat_template_kwargs or {}), thinking
+        self._set_thinking(model)
         self._has_system_role = self._keeps_system_message()
-        self.terminator = self._end_of_turn()
+        self._closing, self.terminator = self._end_of_turn()
         self._continuations: dict[tuple[str, tuple[str, ...]], tuple[int, list[Ids]]] = {}
 
     @property
@@ -67,32 +80,42 @@ class ChatTokenizer:
 
     def identity(self) -> dict[str, Any]:
         """Return what decides which tokens the model reads, and which weights read them."""
-        return {"revision": self.revision, "chat_template": digest(self._template, self._options)[:16]}
+        identity = {"revision": self.revision, "chat_template": digest(self._template, self._options)[:16]}
+        return identity | {"thinking": True} if self._thinking else identity | self._skipped_thought
+
+    def scoring_identity(self) -> dict[str, Any]:
+        """Return what else decides a score: any text that the template adds around an answer."""
+        usual = self._question(_EXAMPLE) + self.tokenizer.decode([self.terminator])
+        written = self._answer_start(_EXAMPLE) + self._closing
+        return {} if written == usual else {"answer_frame": digest(written)[:16]}
 
     def encode(self, messages: Messages, prefix: str = "") -> Ids:
-        """Return the ids of a conversation up to the assistant's turn, and of `prefix` within it."""
-        return self._ids(self._render(messages) + self._plain(prefix))
+        """Return the ids of a conversation up to where the model begins to write, or to the end of `prefix`."""
+        start = self._answer_start if prefix or self._skipped_thought else self._question
+        return self._ids(start(messages) + self._plain(prefix))
 
     def scoring_ids(self, request: Request) -> tuple[Ids, list[Ids]]:
-        """Return a prompt's ids, and the ids that follow them for each choice, ending in the terminator."""
-        prefix = request.prefix.rstrip(" ")
+        """Return a prompt's ids, and the ids that follow them for each choice, up to the end of the turn."""
+        prefix = self._plain(request.prefix.rstrip(" "))
         if (prefix, request.choices) not in self._continuations:
             self._continuations[prefix, request.choices] = self._split_choices(prefix, request.choices)
         merged, continuations = self._continuations[prefix, request.choices]
-        ids = self.encode(request.messages, prefix)
+        ids = self._ids(self._answer_start(request.messages) + prefix)
         return ids[: len(ids) - merged], continuations
 
     def decode(self, ids: Ids) -> str:
-        return str(self.tokenizer.decode(ids, skip_special_tokens=True))
+        """Return a reply's text. Control tokens stay where they may be what ends a thought."""
+        return str(self.tokenizer.decode(ids, skip_special_tokens=not self._thinking))
 
     def _split_choices(self, prefix: str, choices: tuple[str, ...]) -> tuple[int, list[Ids]]:
         # A name is tokenized in place, since its first token may merge with the end of the prefix.
-        stem, space = self.encode(_EXAMPLE, prefix), " " if prefix[-1:].strip() else ""
-        wholes = [self.encode(_EXAMPLE, prefix + space + choice) for choice in choices]
+        start, space = self._answer_start(_EXAMPLE) + prefix, " " if prefix[-1:].strip() else ""
+        stem = self._ids(start)
+        wholes = [self._ids(start + space + self._plain(choice) + self._closing) for choice in choices]
         shared = len(stem)
         while any(whole[:shared] != stem[:shared] for whole in wholes):
             shared -= 1
-        return len(stem) - shared, [[*whole[shared:], self.terminator] for whole in wholes]
+        return len(stem) - shared, [whole[shared:] for whole in wholes]
 
     def _ids(self, text: str) -> Ids:
         return list(self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
@@ -101,38 +124,54 @@ class ChatTokenizer:
         """Break up control tokens such as `</s>` with an invisible space, so that a node's text stays text."""
         return self._special.sub(lambda token: f"{token[0][0]}\u200b{token[0][1:]}", text)
 
-    def _render(self, messages: Messages) -> str:
+    def _question(self, messages: Messages, **options: Any) -> str:
+        """Return the conversation with the template's invitation to reply."""
+        return self._render(messages, add_generation_prompt=True, **options)
+
+    def _answered(self, messages: Messages) -> str:
+        return self._render([*messages, {"role": "assistant", "content": _MARKER}])
+
+    def _answer_start(self, messages: Messages) -> str:
+        """Return the conversation as the template writes it before a finished answer."""
+        return self._answered(messages).rpartition(_MARKER)[0] or self._question(messages)
+
+    def _render(self, messages: Messages, **options: Any) -> str:
         messages = [{**message, "content": self._plain(message["content"])} for message in messages]
         if not self._has_system_role and messages[0]["role"] == "system":
             system, user, *rest = messages
             messages = [{**user, "content": f"{system['content']}\n\n{user['content']}"}, *rest]
-        return self._apply(messages, add_generation_prompt=True)
+        options = {"chat_template": self._dated, "tokenize": False, **self._options, **options}
+        return str(self.tokenizer.apply_chat_template(messages, **options))
 
-    def _apply(self, messages: Messages, add_generation_prompt: bool) -> str:
-        text = self.tokenizer.apply_chat_template(
-            messages,
-            chat_template=self._template,
-            tokenize=False,
-            add_generation_prompt=add_generation_prompt,
-            **{"strftime_now": _TODAY.strftime, **self._options},
-        )
-        return str(text)
+    def _set_thinking(self, model: str) -> None:
+        """Turn the template's switch. Where it has none, go past the thought as a finished answer does."""
+        usual, switched = self._question(_EXAMPLE), False
+        for name in _SWITCHES:
+            texts = {value: self._question(_EXAMPLE, **{name: value}) for value in (True, False)}
+            switched |= texts[True] != texts[False]
+            if texts[True] != texts[False] and texts[self._thinking] != usual:
+                self._options.setdefault(name, self._thinking)
+        start = self._answer_start(_EXAMPLE)
+        always = not switched and start.rstrip() != self._question(_EXAMPLE).rstrip()
+        if self._thinking and not (switched or always or "think" in self._template):
+            raise SettingError(f"{model} has no thinking mode. To ask it for reasoning, sweep with cot=True.")
+        self._skipped_thought = {"opening": digest(start)[:16]} if always and not self._thinking else {}
 
     def _keeps_system_message(self) -> bool:
         from jinja2 import TemplateError
 
         try:
-            return "MARKER" in self._apply([{"role": "system", "content": "MARKER"}, *_EXAMPLE], True)
+            return _MARKER in self._question([{"role": "system", "content": _MARKER}, *_EXAMPLE])
         except TemplateError:
             return False
 
-    def _end_of_turn(self) -> int:
-        """Return the token that closes an assistant's turn, which is not always the tokenizer's own EOS."""
-        finished = self._apply([*_EXAMPLE, {"role": "assistant", "content": "MARKER"}], False)
-        if closing := self._special.search(finished.rpartition("MARKER")[2]):
-            return int(self.tokenizer.convert_tokens_to_ids(closing[0]))
-        eos = self.tokenizer.eos_token_id
-        return self._ids("\n")[-1] if eos is None else int(eos)
+    def _end_of_turn(self) -> tuple[str, int]:
+        """Return the text that closes an assistant's turn, and its last token, which is not always the EOS."""
+        _, found, after = self._answered(_EXAMPLE).rpartition(_MARKER)
+        if found and (special := self._special.search(after)):
+            return after[: special.end()], int(self.tokenizer.convert_tokens_to_ids(special[0]))
+        last = self.tokenizer.eos_token or "\n"
+        return (found and after) or last, self._ids(last)[-1]
 
 
 def _folder_revision(folder: Path) -> str:

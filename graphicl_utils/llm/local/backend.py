@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from graphicl_utils.datasets.hub import load_cached_first
-from graphicl_utils.errors import ModelError, SettingError, check_choice, check_count, require
+from graphicl_utils.errors import ModelError, check_choice, check_count, require
 from graphicl_utils.llm.base import LLM, Failure, Messages, Outcome, Reply, Request
 from graphicl_utils.llm.chat import ChatTokenizer
 
@@ -19,12 +18,11 @@ if TYPE_CHECKING:
 class LocalLLM(LLM):
     """A model on this machine's CPU, CUDA or MPS device.
 
-    `device` defaults to the best one present, and `dtype` to half precision on CUDA and float32 elsewhere.
-    `context` lowers the window. `batch_size` prompts are generated together. `share_prefixes=False` runs
-    each sequence on its own.
+    `device` defaults to the best one present. `dtype` is "float32", "bfloat16", "float16", "int8" (CPU only) or
+    "auto", the fastest that the device runs well; by default it is half precision on CUDA and float32 elsewhere.
+    `thinking=True` lets a model that has a thinking mode use it. `context` lowers the window. Up to `batch_size`
+    replies are written together. `share_prefixes=False` runs each sequence on its own, as a reference.
     """
-
-    answers = ("score", "generate")
 
     def __init__(
         self,
@@ -38,17 +36,20 @@ class LocalLLM(LLM):
         share_prefixes: bool = True,
         chat_template: str | None = None,
         chat_template_kwargs: dict[str, Any] | None = None,
+        thinking: bool = False,
     ) -> None:
         self.name, self.spec = model, f"local:{model}"
         self._source = str(Path(model).expanduser()) if model.startswith("~") else model
-        check_choice("dtype", dtype, [None, "float32", "bfloat16", "float16"])
+        check_choice("thinking", thinking, [True, False])
+        self.thinking, self.answers = thinking, ("generate",) if thinking else ("score", "generate", "choice")
         self._context = None if context is None else check_count("context", context)
         self.batch_size, self._share_prefixes = check_count("batch_size", batch_size), share_prefixes
-        torch = require("torch", "A local model")
-        self.device = _device(torch, device)
-        half = "bfloat16" if self.device.startswith("cuda") and torch.cuda.is_bf16_supported() else "float16"
-        self.dtype = dtype or (half if self.device.startswith("cuda") else "float32")
-        self.chat = ChatTokenizer(self._source, revision, chat_template, chat_template_kwargs)
+        require("torch", "A local model")
+        require("transformers", "A local model")
+        from .weights import choose
+
+        self.device, self.dtype = choose(device, dtype)
+        self.chat = ChatTokenizer(self._source, revision, chat_template, chat_template_kwargs, thinking)
 
     @cached_property
     def context(self) -> int:
@@ -63,35 +64,23 @@ class LocalLLM(LLM):
     @cached_property
     def engines(self) -> Engines:
         """The loaded model. A sweep whose replies are all stored never asks for it."""
-        import torch
-        import transformers
-
+        from . import weights
         from .engines import Engines
 
-        options = {"dtype": getattr(torch, self.dtype)}
-        if not self.chat.is_folder:
-            options["revision"] = self.chat.revision
-        open_model = partial(transformers.AutoModelForCausalLM.from_pretrained, self._source, **options)
-
-        def load() -> Any:
-            return load_cached_first(self.name, open_model).to(self.device).eval()
-
-        try:
-            return Engines(load, self.chat.terminator, self._share_prefixes)
-        except torch.OutOfMemoryError as error:
-            raise ModelError(
-                f"{self.name} does not fit on {self.device}. Try a smaller model or dtype=."
-            ) from error
+        weights.check_memory(self.name, self.chat.config, self.device, self.dtype)
+        model = weights.load(self._source, self.chat, self.device, self.dtype, self._share_prefixes)
+        return Engines(model, self.chat.terminator, self._share_prefixes, exact=self.dtype == "float32")
 
     def run(self, requests: Iterable[Request]) -> Iterator[list[Outcome]]:
-        import torch
-
         for batch in self._batches(requests):
             try:
-                yield from (self._score if batch[0].answer == "score" else self._generate)(batch)
-            except torch.OutOfMemoryError as error:
+                yield from (self._generate if batch[0].answer == "generate" else self._score)(batch)
+            except RuntimeError as error:  # Only CUDA has a class of its own for this.
+                if not any(words in str(error) for words in ("out of memory", "allocate memory")):
+                    raise
                 raise ModelError(
-                    f"{self.device} ran out of memory. Lower batch_size= or context=."
+                    f"{self.device} ran out of memory for {self.name} in {self.dtype}.\n"
+                    'Try dtype="auto", a lower batch_size= or context=, or a smaller model.'
                 ) from error
 
     def _batches(self, requests: Iterable[Request]) -> Iterator[list[Request]]:
@@ -100,9 +89,11 @@ class LocalLLM(LLM):
             check_choice("A local model's answer mode", request.answer, self.answers)
             if batch:
                 # Scoring needs no memory per prompt, so an item's prompts stay together and share their prefix.
-                together = request.answer == "score" and request.group == batch[-1].group and len(batch) < 256
+                together = (
+                    request.answer != "generate" and request.group == batch[-1].group and len(batch) < 256
+                )
                 # Replies end at different times, and the prompts that wait take their places.
-                most = self.batch_size * (1 if request.answer == "score" else 8)
+                most = self.batch_size * (8 if request.answer == "generate" else 1)
                 if request.answer != batch[-1].answer or (len(batch) >= most and not together):
                     yield batch
                     batch = []
@@ -122,7 +113,9 @@ class LocalLLM(LLM):
                 )
             else:
                 best = request.choices[scores.index(max(scores))]
-                outcomes.append((request, Reply(best, tuple(scores), prompt_tokens=len(prompt))))
+                # A constrained reply is the likeliest of the replies allowed.
+                kept = tuple(scores) if request.answer == "score" else None
+                outcomes.append((request, Reply(best, kept, prompt_tokens=len(prompt))))
         yield outcomes
 
     def _generate(self, batch: list[Request]) -> Iterator[list[Outcome]]:
@@ -134,11 +127,3 @@ class LocalLLM(LLM):
             text = self.chat.decode(ids[:-1] if stopped else ids)
             reply = Reply(text, None, "stop" if stopped else "length", len(prompts[number]), len(ids))
             yield [(batch[number], reply)]
-
-
-def _device(torch: Any, chosen: str | None) -> str:
-    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
-    usable = [name for name, found in present.items() if found]
-    if chosen is not None and str(chosen).partition(":")[0] not in usable:
-        raise SettingError(f"PyTorch finds no device {chosen!r} here. Choose from {', '.join(usable)}.")
-    return usable[0] if chosen is None else str(chosen)

@@ -44,11 +44,6 @@ class Tree:
         """Return the attention mask: a token sees itself and its ancestors."""
         return (keys <= queries[:, None]) & (queries[:, None] < self.ends[keys])
 
-    def ancestors(self, queries: Places) -> Places:
-        """Return every place that one of these, which are in ascending order, sees."""
-        places = np.arange(queries[-1] + 1)
-        return places[queries[np.searchsorted(queries, places)] < self.ends[places]]
-
 
 class Choices:
     """Prompts and their continuations as one tree, and the sums of the continuations' log-probabilities."""

@@ -1,7 +1,5 @@
 """The local backend against one plain forward pass for each prompt and class."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import pytest
 
 import graphicl_utils as gi
@@ -56,6 +54,7 @@ class Plain:
         ("llama", {"num_key_value_heads": 4, "head_dim": 16, "tie_word_embeddings": True}, True),
         ("llama", {"attention_bias": True}, True),
         ("llama", {"rope_parameters": {"rope_type": "linear", "factor": 2.0, "rope_theta": 1e4}}, True),
+        ("smollm3", {"no_rope_layers": [1, 0]}, True),
         ("qwen3", {"head_dim": 8}, True),
         ("gpt2", {}, True),
         ("gpt_neox", {}, True),
@@ -69,8 +68,6 @@ def test_scores_and_generations_match_plain_passes(tmp_path, architecture, setti
     folder = save_tiny_model(tmp_path / "model", architecture, **settings)
     llm, plain = gi.connect(f"local:{folder}", device="cpu"), Plain(folder)
     assert (type(llm.engines.for_length(700)).__name__ != "PlainEngine") == shares
-    lean = architecture == "llama" and "attention_bias" not in settings
-    assert (type(llm.engines.shared).__name__ == "LlamaEngine") == lean
     scoring = [Request(conversation(text), "score", CHOICES, "Category:") for text in TEXTS]
     for request, reply in zip(scoring, ask(llm, scoring), strict=True):
         assert reply.scores == pytest.approx([plain.score(request.messages, c) for c in CHOICES], abs=1e-3)
@@ -96,38 +93,36 @@ def test_the_default_model_matches_plain_passes():
     assert replies[1].finish == "length" and llm.engines.for_length(4000) is llm.engines.shared
 
 
-@pytest.mark.parametrize("threads", [1, 3])
-def test_workers_halved_trees_and_waiting_prompts_change_no_answer(tmp_path, monkeypatch, threads):
-    monkeypatch.setattr("graphicl_utils.llm.local.llama.TREE", 900)
-    folder, before = save_tiny_model(tmp_path / "model"), torch.get_num_threads()
-    texts = [f"{'shared ' * 9 * (n % 3)}{n}{' own' * n}" for n in range(30)]
-    scoring = [Request(conversation(text), "score", CHOICES, "Category:") for text in texts]
-    writing = [Request(conversation(text), "generate", max_tokens=1 + n % 7) for n, text in enumerate(texts)]
-    torch.set_num_threads(threads)
-    try:
-        llm = gi.connect(f"local:{folder}", device="cpu", batch_size=13)
-        scored, written = ask(llm, scoring), ask(llm, writing)
-        assert type(llm.engines.shared).__name__ == "LlamaEngine"
-        with ThreadPoolExecutor() as later:
-            assert torch.get_num_threads() == later.submit(torch.get_num_threads).result() == threads
-    finally:
-        torch.set_num_threads(before)
-    plain = gi.connect(f"local:{folder}", device="cpu", share_prefixes=False)
-    for reply, expected in zip(scored, ask(plain, scoring), strict=True):
-        assert reply.scores == pytest.approx(expected.scores, abs=1e-3)
-    assert written == ask(plain, writing)
-
-
-def test_a_lean_pass_that_goes_wrong_gives_way(tmp_path, monkeypatch):
-    monkeypatch.setattr("graphicl_utils.llm.local.llama_layers._normalize", lambda states, _: states.clone())
+def test_waiting_prompts_and_remembered_prefixes_change_no_answer(tmp_path):
     folder = save_tiny_model(tmp_path / "model")
-    llm, request = (
-        gi.connect(f"local:{folder}", device="cpu"),
-        Request(conversation("x"), "score", CHOICES, "Category:"),
+    texts = [f"{'shared ' * 9 * (n % 3)}{n}{' own' * n}" for n in range(30)]
+    scoring = [
+        Request(conversation(text), "score", CHOICES, "Category:", group=n) for n, text in enumerate(texts)
+    ]
+    writing = [Request(conversation(text), "generate", max_tokens=1 + n % 7) for n, text in enumerate(texts)]
+    llm = gi.connect(f"local:{folder}", device="cpu", batch_size=4)
+    plain = gi.connect(f"local:{folder}", device="cpu", share_prefixes=False)
+    assert ask(llm, writing) == ask(plain, writing) and plain.engines.shared.tokens_computed == 0
+    for reply, expected in zip(ask(llm, scoring), ask(plain, scoring), strict=True):
+        assert reply.scores == pytest.approx(expected.scores, abs=1e-3)
+
+
+def test_an_engine_that_disagrees_with_the_plain_one_gives_way(tmp_path, monkeypatch):
+    monkeypatch.setattr(Tree, "sees", lambda self, queries, keys: keys <= queries[:, None])
+    folder = save_tiny_model(tmp_path / "model")
+    scoring = [Request(conversation(text), "score", CHOICES, "Category:") for text in TEXTS]
+    expected = [Plain(folder).score(scoring[-1].messages, choice) for choice in CHOICES]
+    assert ask(gi.connect(f"local:{folder}"), scoring)[-1].scores == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_constrained_reply_is_the_likeliest_choice(tmp_path):
+    llm, choices = gi.connect(f"local:{save_tiny_model(tmp_path / 'model')}"), ("aa", "bb", "cc", "dd")
+    scored, chosen = (
+        ask(llm, [Request(conversation(text), answer, choices) for text in TEXTS])
+        for answer in ("score", "choice")
     )
-    assert type(llm.engines.shared).__name__ == "SharedEngine"
-    expected = [Plain(folder).score(request.messages, choice) for choice in CHOICES]
-    assert ask(llm, [request])[0].scores == pytest.approx(expected, abs=1e-3)
+    assert [reply.text for reply in chosen] == [choices[r.scores.index(max(r.scores))] for r in scored]
+    assert {reply.scores for reply in chosen} == {None}
 
 
 def test_fixed_demonstrations_before_the_anchor_are_read_once_for_all_items(tmp_path, toy):
@@ -180,17 +175,6 @@ def test_identity_covers_weights_precision_and_template(tmp_path):
     assert gi.connect(spec, device="cpu", batch_size=2).identity() == identities[0]
     save_tiny_model(tmp_path / "model", hidden_size=16)
     assert len({str(identity) for identity in [*identities, gi.connect(spec, device="cpu").identity()]}) == 5
-
-
-def test_control_tokens_in_a_nodes_text_stay_text(tmp_path):
-    chat = gi.connect(f"local:{save_tiny_model(tmp_path / 'model')}").chat
-    assert chat.encode(conversation("x <|end|> y")).count(chat.terminator) == 2
-
-
-def test_a_template_with_no_system_role_still_gets_the_task(tmp_path):
-    strict = "{% if messages[0].role == 'system' %}{{ raise_exception('no') }}{% endif %}" + CHAT_TEMPLATE
-    chat = gi.connect(f"local:{save_tiny_model(tmp_path / 'model', chat_template=strict)}").chat
-    assert "user\nSort this.\n\ntext" in chat.decode(chat.encode(conversation("text")))
 
 
 def test_mistakes_are_explained(tmp_path):

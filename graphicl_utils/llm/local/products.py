@@ -1,0 +1,106 @@
+"""A linear layer for each precision on a CPU. Each takes and returns float32.
+
+They call the oneDNN operators that PyTorch's own compiler uses, with the weights laid out once.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.linalg import hadamard
+from torch.nn import functional
+
+from graphicl_utils.datasets.hashing import uniform
+
+ROWS = 256
+"""The number of tokens that the weights are laid out for. Any other works too."""
+LEVELS = 90
+"""The largest integer. Without VNNI, a processor adds pairs of products in 16 bits, and 2 x 180 x 90 just fits."""
+
+
+def has_onednn() -> bool:
+    """Say whether this is an x86 processor on which PyTorch's oneDNN has fast kernels."""
+    return bool(torch.backends.mkldnn.is_available() and torch.cpu.get_capabilities().get("avx2"))
+
+
+class Float32(torch.nn.Module):
+    """Exact, and up to three times as fast on AMD's processors as PyTorch's default library."""
+
+    def __init__(self, weight: Any, bias: Any) -> None:
+        super().__init__()
+        self._packed, self._bias = torch.ops.mkldnn._reorder_linear_weight(weight.float(), ROWS), bias
+
+    def forward(self, inputs: Any) -> Any:
+        return torch.ops.mkldnn._linear_pointwise(inputs, self._packed, self._bias, "none", [], "")
+
+
+class Widened(torch.nn.Module):
+    """Kept in bfloat16 and multiplied in float32, as emulating bfloat16 is five to ten times slower."""
+
+    def __init__(self, weight: Any, bias: Any) -> None:
+        super().__init__()
+        self._weight, self._bias = weight.bfloat16(), bias
+
+    def forward(self, inputs: Any) -> Any:
+        outputs = _multiply(inputs, self._weight)
+        return outputs if self._bias is None else outputs.add_(self._bias)
+
+
+class Int8(torch.nn.Module):
+    """Weights and inputs rounded to integers, with a scale for each output and for each token.
+
+    A few of a token's values are far larger than the rest, which would all round to zero. So both sides are
+    first turned by one rotation, which spreads those values out and leaves the product as it was.
+    """
+
+    def __init__(self, weight: Any, bias: Any) -> None:
+        super().__init__()
+        self._rotation, self._bias = _rotation(math.gcd(weight.shape[1], 128)), bias
+        # In pieces, as a vocabulary's weights in float32 would be the peak of the whole run.
+        pieces = [self._round(piece.float(), 0) for piece in weight.split(1024)]
+        self._weight, scales = (torch.cat(column) for column in zip(*pieces, strict=True))
+        self._scales, self._packed = scales[:, 0], has_onednn()
+        if self._packed:
+            # The fast kernel takes unsigned inputs. This undoes their shift, which it would work out each time.
+            sums = torch.cat([piece.sum(1, dtype=torch.int32) for piece, _ in pieces])
+            self._shift, self._zeros = (
+                -LEVELS * sums * self._scales,
+                torch.zeros(len(sums), dtype=torch.int64),
+            )
+            self._weight = torch.ops.onednn.qlinear_prepack(self._weight, [ROWS, weight.shape[1]])
+
+    def forward(self, inputs: Any) -> Any:
+        if self._packed:
+            rounded, scales = self._round(inputs, LEVELS)
+            operands = (rounded, 1.0, 0, self._weight, self._scales, self._zeros, self._shift)
+            outputs = torch.ops.onednn.qlinear_pointwise(*operands, 1.0, 0, torch.float32, "none", [], "")
+        else:
+            rounded, scales = self._round(inputs, 0)
+            outputs = _multiply(rounded.float(), self._weight).mul_(self._scales)
+        outputs.mul_(scales)
+        return outputs if self._bias is None else outputs.add_(self._bias)
+
+    def _round(self, rows: Any, shift: int) -> tuple[Any, Any]:
+        """Return the rotated rows as integers within LEVELS of `shift`, and the size of each row's unit."""
+        turned = (rows.reshape(-1, len(self._rotation)) @ self._rotation).view(rows.shape)
+        largest = torch.maximum(turned.amax(-1, keepdim=True), -turned.amin(-1, keepdim=True))
+        units = largest.clamp_(min=1e-30) / LEVELS
+        if shift:  # Conversion cuts towards zero, so a half more rounds a positive number.
+            return turned.div_(units).add_(shift + 0.5).to(torch.uint8), units
+        return turned.div_(units).round_().to(torch.int8), units
+
+
+def _multiply(inputs: Any, weight: Any) -> Any:
+    """Widen the weights a piece at a time, so that each piece stays in the processor's cache."""
+    return torch.cat([functional.linear(inputs, piece.float()) for piece in weight.split(512)], -1)
+
+
+@cache
+def _rotation(size: int) -> Any:
+    """Return a Hadamard matrix with fixed random signs, which keep a run of equal values from piling up."""
+    signs = np.where(uniform(np.arange(size), "rotation") < 0.5, -1, 1)
+    return torch.tensor(signs[:, None] * hadamard(size) / math.sqrt(size), dtype=torch.float32)
