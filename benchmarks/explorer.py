@@ -37,7 +37,7 @@ def changes(explorer: Any, task: Any) -> dict[str, Callable[[int], None]]:
         "template": lambda turn: setattr(controls.code, "value", codes[turn % len(codes)]),
         "item": lambda _: items.forward.click(),
         "search": lambda turn: setattr(items.search, "value", words[turn % len(words)]),
-        "count": lambda turn: setattr(controls.max_neighbors, "value", turn % 13),
+        "count": lambda turn: setattr(controls.counts["max_neighbors"], "value", turn % 13),
         "chain of thought": lambda turn: setattr(controls.cot, "value", turn % 2 == 0),
         "item, two templates": compare,
     }

@@ -32,7 +32,7 @@ _EXPORTS = {
     "Prompt": "prompts",
     "connect": "llm",
     "sweep": "runs",
-    "predict": "runs",
+    "predict": "runs.labelling",
     "estimate": "runs.estimates",
     "Budget": "runs.budget",
     "Results": "runs.results",
@@ -57,11 +57,12 @@ __all__ = [*_EXPORTS, *_MODULES]
 
 
 def __getattr__(name: str) -> Any:
-    if name in _MODULES:
-        return importlib.import_module(f".{_MODULES[name]}", __name__)
-    if name not in _EXPORTS:
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f".{_EXPORTS[name]}", __name__), name)
+    if "ipykernel" in sys.modules:  # Importing this package gives sweeps their heat map.
+        importlib.import_module(".notebook", __name__)
+    module = importlib.import_module(f".{(_EXPORTS | _MODULES)[name]}", __name__)
+    return module if name in _MODULES else getattr(module, name)
 
 
 def __dir__() -> list[str]:

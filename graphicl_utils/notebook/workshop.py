@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
-from html import escape
 from typing import Any
 
 import numpy as np
-import pandas as pd
+from jinja2 import Template
 
 from graphicl_utils.baselines import baseline
 from graphicl_utils.datasets import load
@@ -23,6 +22,11 @@ from graphicl_utils.runs.results import Results
 
 Rule = Callable[[list[str], list[str]], str]
 VOTES = ("1'SXX", "XXGS")
+_PAGE = Template(
+    '<div class="tex2jax_ignore mathjax_ignore" style="padding: 0.5em 1em; border-left: 5px solid {{ color }}">'
+    "{{ words }}</div>",
+    autoescape=True,
+)
 
 
 @dataclass(frozen=True)
@@ -37,8 +41,7 @@ class Verdict:
         return f"{'Right' if self.passed else 'Not yet'}. {self.message}"
 
     def _repr_html_(self) -> str:
-        style = f"padding: 0.5em 1em; border-left: 5px solid {'#009e73' if self.passed else '#e69f00'}"
-        return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{escape(repr(self))}</div>'
+        return _PAGE.render(words=repr(self), color="#009e73" if self.passed else "#e69f00")
 
 
 def _explaining(check: Callable[..., Verdict]) -> Callable[..., Verdict]:
@@ -147,7 +150,7 @@ def check_rule(rule: Rule, task: Task) -> Verdict:
     """Exercise 4: on validation nodes, beat both plain votes."""
     yours = apply_rule(rule, task).predictions
     votes = baseline(task, "vote", template=VOTES, on="valid").summary().set_index("template")["accuracy"]
-    accuracy, unanswered = yours["correct"].mean(), int(pd.isna(yours["predicted"]).sum())
+    accuracy, unanswered = yours["correct"].mean(), yours["predicted"].isna().sum()
     rivals = " and ".join(f"{value:.1%} for the vote of {code}" for code, value in votes.items())
     standing = f"On {len(yours)} validation nodes your rule scores {accuracy:.1%}, against {rivals}."
     if accuracy > votes.max():

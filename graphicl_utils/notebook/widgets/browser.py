@@ -3,28 +3,29 @@
 from __future__ import annotations
 
 from collections import Counter
-from functools import lru_cache, partial
-from html import escape
+from functools import lru_cache
 from typing import Any
 
 import ipywidgets as w
 
+from graphicl_utils import datasets
 from graphicl_utils.errors import SettingError
 from graphicl_utils.llm.base import LLM
 from graphicl_utils.prompts.selection import Item
 from graphicl_utils.prompts.tasks import Task
-from graphicl_utils.runs.results import Results
+from graphicl_utils.runs.results import Results, Run
+from graphicl_utils.runs.results.record import variants
 
 from .answers import Row, answer_html, predicted
+from .catalog import TASKS, wait_for
 from .explorer import Explorer, check_model, check_task
-from .grid import grid_html, heading, make_grid
-from .matching import check_own, task_of
-from .parts import Control, Panel, Status, button, row, styled
+from .grid import Cell, make_grid
+from .parts import Control, Panel, Status, button, html, row, styled
 from .view import caption, class_name
 
 LISTED = 500
-_UNNAMED = {"id", "dataset", "model", "on", "origin", "date", "fingerprint", "split", "cot_form", "command"}
-"""What a run's name either holds already or would only be cluttered by."""
+_DIGESTS = {"kind", "fingerprint", "classes", "choices", "split", "wording", "descriptions", "selectors"}
+"""What a run's record can check but not rebuild."""
 
 
 def browse(results: Results, task: Task | None = None, llm: LLM | None = None) -> Browser:
@@ -39,30 +40,34 @@ def browse(results: Results, task: Task | None = None, llm: LLM | None = None) -
     check_model(llm)
     if task is not None:
         check_task(task)
-        check_own(task, results)
+        # Embeddings may differ, since not every laptop can compute them.
+        nearest = min(results.runs.values(), key=lambda run: len(run.task_differences(task, ["embeddings"])))
+        _check_same(task, nearest, "embeddings")
     return Browser(results, task, llm)
 
 
-class Browser(Panel):
+class Browser(Panel, Control):
     """The widget. `explorer` is the Explorer that a mistake was last opened in."""
 
     def __init__(self, results: Results, task: Task | None, llm: LLM | None) -> None:
         self._results, self._summary, self._llm = results, results.summary(), llm
-        self._task_of = lru_cache(maxsize=None)(lambda key: task_of(results.runs[key], task))
+        self._task_of = lru_cache(maxsize=None)(lambda key: _task_of(results.runs[key], task))
         self._task: Task | None = None
-        self._explored: Task | None = None
         self.explorer: Explorer | None = None
-        self._status, self._inputs = Status(), Control()
-        runs = _run_names({key: results.runs[key] for key in self._summary["run"].unique()})
+        self._status = Status()
+        runs = _run_names([results.runs[key] for key in self._summary["run"].unique()])
         self._runs = styled(w.Dropdown(description="Run", options=runs, disabled=len(runs) == 1), "gi-grow")
         self._map, self._key = styled(w.GridBox(), "gi-map"), styled(w.HTML(), "gi-faint")
         self._about, self._mistakes, self._detail = w.HTML(), w.Select(rows=9), w.HTML()
         self._open = button("Open in the explorer", self._explore, button_style="primary")
-        self._inputs.watch(self._show_run, self._runs)
-        self._inputs.watch(self._show_mistake, self._mistakes)
+        self.watch(self._show_run, self._runs)
+        self.watch(self._show_mistake, self._mistakes)
         self._below = w.VBox()
         listing = styled(w.VBox([self._about, self._mistakes, row(self._open)]), "gi-mistakes")
-        columns = styled(w.HBox([w.VBox([self._map, self._key]), listing]), "gi-columns")
+        columns = styled(
+            w.HBox([w.VBox([self._map, self._key], layout={"max_width": "min-content"}), listing]),
+            "gi-columns",
+        )
         super().__init__(row(self._runs), self._status, columns, self._detail, self._below)
         self._show_run()
 
@@ -74,72 +79,54 @@ class Browser(Panel):
         with self._status.reporting():
             self._task = self._task_of(key)
         self._grid = grid = make_grid(self._scores)
-        self._buttons: dict[str, Any] = {}
-        children = [w.HTML(heading(name)) for name in ["", *grid.columns]]
-        for name in grid.rows:
-            children.append(w.HTML(heading(name)))
-            for cell in (grid.cells.get((name, column)) for column in grid.columns):
-                if cell:
-                    pick = partial(self._show_cell, cell.template)
-                    style = {"button_color": cell.background, "text_color": cell.ink}
-                    self._buttons[cell.template] = button(
-                        f"{100 * cell.accuracy:.1f}", pick, cell.template, style=style
-                    )
-                children.append(self._buttons[cell.template] if cell else w.HTML("·"))
+        self._buttons = {cell.template: self._button(cell) for cell in grid.cells.values()}
+        children = [w.HTML(html("grid.heading", lines)) for lines in [[], *grid.columns.values()]]
+        for name, lines in grid.rows.items():
+            cells = [grid.cells.get((name, column)) for column in grid.columns]
+            children += [w.HTML(html("grid.heading", lines))]
+            children += [self._buttons[cell.template] if cell else w.HTML("·") for cell in cells]
         stale, self._map.children = self._map.children, children
         for child in stale:
             child.close()
-        self._map.layout.grid_template_columns = f"auto repeat({len(grid.columns)}, 46px)"
-        self._key.value = f"Click a cell. Rows: neighbours. Columns: demonstrations.<br>{grid.key}"
+        self._map.layout.grid_template_columns = f"max-content repeat({len(grid.columns)}, 62px)"
+        self._key.value = f"Click a cell. {html('grid.key', grid)}"
         self._show_cell(self._scores["accuracy"].idxmax())
 
+    def _button(self, cell: Cell) -> Any:
+        style = {"button_color": cell.background, "text_color": cell.ink}
+        return button(cell.text, lambda: self._show_cell(cell.template), cell.template, style=style)
+
     def _show_cell(self, template: str) -> None:
-        self._template, score = template, self._scores.loc[template]
         for code, widget in self._buttons.items():
             (widget.add_class if code == template else widget.remove_class)("gi-chosen")
         wrong = self._rows[(self._rows["template"] == template) & ~self._rows["correct"]].to_dict("records")
-        slips = Counter(_slip(mistake) for mistake in wrong).most_common(2)
-        facts = f"Mistakes (truth → answer): {len(wrong):,}"
-        facts += f", the first {LISTED} listed" * (len(wrong) > LISTED)
-        facts += "".join(f"; {count} × {slip}" for slip, count in slips if count > 1)
-        self._about.value = (
-            f'<div class="gi-headline"><tt>{escape(template)}</tt><b>{score.accuracy:.1%}</b> of {score.n:,} '
-            f'(95% interval {score.low:.0%} to {score.high:.0%})</div><div class="gi-faint">{escape(facts)}.</div>'
-        )
-        self._wrong = wrong[:LISTED]
-        with self._inputs.silently():
-            labels = [f"{_slip(mistake)} · {self._name(mistake, 80)}" for mistake in self._wrong]
-            self._mistakes.options = [(label, place) for place, label in enumerate(labels)]
-            self._mistakes.value = 0 if wrong else None
+        slips = Counter(map(_slip, wrong)).most_common(2)
+        self._about.value = html("grid.cell", self._scores.loc[template], len(wrong), LISTED, slips)
+        with self.silently():
+            self._mistakes.options = [
+                (f"{_slip(one)} · {self._name(one, 80)}", one) for one in wrong[:LISTED]
+            ]
+            self._mistakes.index = 0 if wrong else None
         self._show_mistake()
 
     def _show_mistake(self) -> None:
-        place = self._mistakes.value
-        self._open.disabled = place is None or self._task is None
-        if place is None:
-            self._detail.value = ""
-            return
-        mistake, columns = self._wrong[place], self._results.item_columns
-        same = self._rows[(self._rows[columns] == [mistake[column] for column in columns]).all(axis=1)]
-        others = f"Templates that get this item right: {same['correct'].sum()} of {len(same)}."
-        llm = self._run["method"] == "llm"
-        who = {"Model" if llm else self._run["method"]: mistake}
-        self._detail.value = (
-            f"<b>{escape(self._name(mistake, 200))}</b> <span class='gi-faint'>{others * (len(same) > 1)}</span>"
-            + answer_html(self._run["classes"], who, not llm or self._run.get("replies", True))
-        )
+        mistake, columns = self._mistakes.value, self._results.item_columns
+        self._open.disabled, self._detail.value = not (mistake and self._task), ""
+        if mistake:
+            same = self._rows[(self._rows[columns] == [mistake[column] for column in columns]).all(axis=1)]
+            who = "Model" if mistake["method"] == "llm" else mistake["method"]
+            kept = who != "Model" or self._run.get("replies", True)
+            answer = answer_html(self._run["classes"], {who: mistake}, kept)
+            self._detail.value = html(
+                "grid.mistake", self._name(mistake, 200), same["correct"].tolist(), answer
+            )
 
     def _explore(self) -> None:
-        if self._task is None or self._mistakes.value is None:
-            return
         with self._status.reporting():
-            item = _item(self._wrong[self._mistakes.value])
-            code = "XXXX" if "all" in self._grid.columns else self._template
-            view = (item, code, self._run.get("cot_form") or False)
-            if self.explorer is not None and self._explored is self._task:
-                self.explorer.show(*view)
-            else:
-                self.explorer, self._explored = Explorer(self._task, self._llm, *view), self._task
+            if (mistake := self._mistakes.value) and self._task:
+                code = "XXXX" if "all" in self._grid.columns else mistake["template"]
+                cot = self._run.get("cot_form") or False
+                self.explorer = Explorer(self._task, self._llm, _item(mistake), code, cot)
                 self._below.children = [self.explorer]
 
     def _name(self, mistake: Row, limit: int) -> str:
@@ -147,7 +134,7 @@ class Browser(Panel):
         return f"{item} · {caption(self._task.graph, item, limit)}" if self._task else str(item)
 
     def _still(self) -> str:
-        return grid_html(self._grid)
+        return html("grid.table", self._grid)
 
     def __repr__(self) -> str:
         return f"<Results browser: {self._runs.label}>"
@@ -161,19 +148,42 @@ def _slip(mistake: Row) -> str:
     return f"{class_name(mistake['truth'])} → {predicted(mistake)}"
 
 
-def _run_names(runs: dict[str, dict[str, Any]]) -> list[tuple[str, str]]:
+def _run_names(runs: list[Run]) -> dict[str, str]:
     """Name each run by what it is, and by whatever sets it apart from the others. Models come first."""
-    names = []
-    for key, run in sorted(runs.items(), key=lambda entry: entry[1]["method"] != "llm"):
-        peers = [other for other in runs.values() if other["method"] == run["method"]]
-        what = run["model"] if run["method"] == "llm" else f"{run['method']} {run['model']}".strip()
-        words = [run["dataset"], what, f"{run['on']} items", run["origin"]]
-        words += [
-            f"{name}={value}"
-            for name, value in run.items()
-            if name not in _UNNAMED
-            and not isinstance(value, dict | list)
-            and any(other.get(name) != value for other in peers)
-        ]
-        names.append((", ".join(words), key))
+    names, apart = {}, variants(runs, ["on"])
+    for run in sorted(runs, key=lambda run: run["method"] != "llm"):
+        method = "" if run["method"] == "llm" else run["method"]
+        words = [run["dataset"], method, run["model"], f"{run['on']} items", run["origin"], apart[run["id"]]]
+        names[", ".join(filter(None, words))] = run["id"]
     return names
+
+
+def _task_of(run: Run, task: Task | None) -> Task:
+    """Return the run's task: the given one or a named dataset's, with the run's own settings."""
+    if task is None:
+        name = run["dataset"]
+        if (
+            reason := wait_for(name)
+            if name in datasets.names()
+            else f"{name} is not one of the kit's datasets."
+        ):
+            raise SettingError(f"{reason} To read its items, pass their task: gi.browse(results, task).")
+        task = TASKS[run["kind"]](datasets.load(name))
+    changes = run.task_differences(task, ["dataset", *_DIGESTS])
+    if changes and task.kind == run["kind"] and not str(changes.get("embeddings")).startswith("given:"):
+        task = task.replace(**changes)
+    _check_same(task, run)
+    return task
+
+
+def _check_same(task: Task, run: Run, *ignoring: str) -> None:
+    if theirs := run.task_differences(task, ["dataset", *ignoring]):
+        # Another kind of task or another graph explains every other difference.
+        keys = [key for key in ("kind", "fingerprint") if key in theirs][:1] or theirs
+        details = "; ".join(
+            f"{key} is {task.describe().get(key)!r} here and {theirs[key]!r} there" for key in keys
+        )
+        raise SettingError(
+            f"This task on {task.graph.name} is not the one behind the run on {run['dataset']}: {details}.\n"
+            "Pass the task that was swept."
+        )

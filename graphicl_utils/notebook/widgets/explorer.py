@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from html import escape
-
 import ipywidgets as w
 
 from graphicl_utils.errors import ModelError, SettingError
@@ -12,12 +10,12 @@ from graphicl_utils.prompts import Prompt
 from graphicl_utils.prompts.selection import Item
 from graphicl_utils.prompts.tasks import Task
 
-from .answers import Answer, ask
+from .answers import ask
 from .catalog import LARGE, Catalog, uses_similarity, wait_for
 from .item_controls import ItemControls
-from .page import page_html
-from .parts import Control, Offer, Panel, Status, button, row, set_visible, styled
-from .snippet import python, python_html
+from .neighborhood import Picture
+from .parts import Control, Offer, Panel, Status, button, html, row, styled
+from .snippet import python
 from .template_controls import Choice, TemplateControls
 from .view import View
 
@@ -27,7 +25,7 @@ def explore(
 ) -> Explorer:
     """Return a widget that shows any item's prompt under any template and, given `llm`, the model's answer.
 
-    It opens on `item` (default: the first test item) and `template`, and never changes `task`.
+    It opens on `item` (default: the first test item), `template` and `cot`, and never changes `task`.
     """
     check_task(task)
     check_model(llm)
@@ -46,48 +44,41 @@ def check_model(llm: object) -> None:
         raise SettingError(f"llm= takes a model from gi.connect(...), not {type(llm).__name__}.")
 
 
-class Explorer(Panel):
+class Explorer(Panel, Control):
     """The widget. `prompt` is the Prompt on show, and `python()` the code that reproduces it."""
 
     def __init__(self, task: Task, llm: LLM | None, item: Item, template: str, cot: bool | str) -> None:
-        self._task, self._llm, self._catalog = task, llm, Catalog(task)
+        self._llm, self._catalog = llm, Catalog(task)
         self._window = llm
         """The model that prompts are fitted to. None while it cannot be reached, or each change would wait."""
-        self._pinned: Choice | None = None
-        self._views: list[tuple[View, Prompt]] = []
-        self._answers: dict[View, Answer] = {}
+        self._views: list[View] = []
+        self._answers: dict[View, str] = {}
         self._status, self._download, self._embedding = Status(), Offer(), Offer()
         self._items = ItemControls(self._refresh)
-        self._controls = TemplateControls(task.selectors.letters, self._refresh, self._typed)
+        self._controls = TemplateControls(task, self._refresh, self._typed)
         self._dataset = w.Dropdown(description="Dataset", options=self._catalog.names)
-        kinds = [("classify nodes", "node"), ("predict links", "link")]
-        self._kind = w.ToggleButtons(options=kinds, value=task.kind)
-        self._source = Control()
-        self._source.watch(self._source_changed, self._dataset, self._kind)
+        self._kind = w.ToggleButtons(options={"classify nodes": "node", "predict links": "link"})
         self._ask = button(
             "Ask the model" if llm else "Reveal the answer", self._answer, button_style="primary"
         )
         self._pin = w.ToggleButton(description="Pin to compare", tooltip="Keep this template beside the next")
-        self._pin.observe(lambda _: self._toggle_pin(), "value")
         self._show_code = w.ToggleButton(description="Python", tooltip="The code that reproduces this view")
-        self._show_code.observe(lambda _: self._refresh(), "value")
-        self._page, self._code = w.HTML(), w.HTML()
-        model = styled(w.HTML(escape(llm.name) if llm else "no model"), "gi-faint", "gi-grow", "gi-model")
+        self.watch(self._source_changed, self._dataset, self._kind)
+        self.watch(self._toggle_pin, self._pin)
+        self.watch(self._refresh, self._show_code)
+        self._page = w.HTML()
+        model = styled(w.Label(llm.name if llm else "no model"), "gi-faint", "gi-grow", "gi-model")
+        effect = styled(w.VBox([self._download, self._status, self._embedding, self._page]), "gi-effect")
         super().__init__(
             row(self._dataset, self._kind, model, self._ask, self._pin, self._show_code),
-            self._download,
             self._items.widget,
-            self._controls.widget,
-            self._status,
-            self._embedding,
-            self._code,
-            self._page,
+            styled(w.HBox([self._controls.widget, effect]), "gi-columns"),
         )
         self.show(item, template, cot)
 
     @property
     def prompt(self) -> Prompt | None:
-        return self._views[-1][1] if self._views else None
+        return self._views[-1].prompt if self._views else None
 
     def python(self) -> str:
         return python(self._views, self._catalog, self._llm, self._answers) if self._views else ""
@@ -95,35 +86,36 @@ class Explorer(Panel):
     def show(self, item: Item = None, template: str = "1SGS", cot: bool | str = False) -> None:
         """Show an item of the task that the explorer was given."""
         task = self._catalog.given
-        parsed, item = task.template(template), None if item is None else task.check_item(item)
-        self._use(task, item)
+        parsed = task.template(template)
+        self._use(task, None if item is None else task.check_item(item))
         self._controls.set(parsed, cot)
         self._refresh()
 
     def _use(self, task: Task, item: Item = None) -> None:
         self._items.use(task, item)
-        self._task, self._pinned = task, None
         self._controls.use(task)
         self._download.withdraw()
+        self._task = task
         self._name_source()
-        self._pin.value = False
+        with self.silently():
+            self._pin.value = False
 
     def _name_source(self) -> None:
-        with self._source.silently():
+        with self.silently():
             self._dataset.value, self._kind.value = self._task.graph.name, self._task.kind
 
     def _source_changed(self) -> None:
         name, kind = self._dataset.value, self._kind.value
-        if name not in self._catalog.graphs and (reason := wait_for(name)):
-            self._name_source()
-            self._download.make(reason, f"Load {name}", lambda: self._switch(name, kind))
-        else:
-            self._switch(name, kind)
 
-    def _switch(self, name: str, kind: str) -> None:
-        with self._status.reporting(f"Loading {name}…"):
-            self._use(self._catalog.task(name, kind))
-            self._draw()
+        def switch() -> None:
+            with self._status.reporting(f"Loading {name}…"):
+                self._use(self._catalog.task(name, kind))
+                self._draw()
+
+        if name not in self._catalog.graphs and (reason := wait_for(name)):
+            self._download.make(reason, f"Load {name}", switch)
+        else:
+            switch()
         self._name_source()
 
     def _typed(self, code: str) -> None:
@@ -133,20 +125,15 @@ class Explorer(Panel):
             self._draw()
 
     def _toggle_pin(self) -> None:
-        changed = bool(self._pinned) != self._pin.value
-        self._pinned = self._controls.choice if self._pin.value else None
-        self._pin.description = "Unpin" if self._pinned else "Pin to compare"
-        if changed:
-            self._refresh()
+        self._pinned = self._controls.choice
+        self._refresh()
 
     def _answer(self) -> None:
         self._ask.disabled, self._window = True, self._llm
-        with self._status.reporting(
-            "Asking the model. The first answer may have to load it…" * bool(self._llm)
-        ):
+        with self._status.reporting("Asking the model, which may have to load first…" * bool(self._llm)):
             self._draw()
-            for view, prompt in self._views:
-                self._answers[view] = ask(view, prompt, self._llm)
+            for view in self._views:
+                self._answers[view] = ask(view, self._llm)
                 self._draw()
         self._ask.disabled = False
 
@@ -168,22 +155,23 @@ class Explorer(Panel):
             raise
 
     def _render(self) -> None:
-        choices = [choice for choice in (self._pinned, self._controls.choice) if choice]
-        self._views, page, code = [], "", ""
+        choices = [self._pinned, self._controls.choice] if self._pin.value else [self._controls.choice]
+        self._views, page = [], ""
         try:
             if self._can_compare_texts(any(uses_similarity(choice.template) for choice in choices)):
                 self._views = [self._build(choice) for choice in choices]
-                page = page_html(self._views, self._answers, self._window)
-                code = python_html(self.python()) if self._show_code.value else ""
+                shown = [[part.item for part in view.shown] for view in self._views]
+                keys, differing = [*shown[0], *shown[-1]], set(shown[0]) ^ set(shown[-1])
+                pictures = list(map(Picture, self._views))
+                page = html("panel.python", self.python()) if self._show_code.value else ""
+                page += html("page.page", pictures, self._answers, self._window, keys, differing)
         finally:  # After an error, the last prompt must not pass for the one that the controls describe.
-            self._page.value, self._code.value = page, code
-            set_visible(self._code, code)
+            self._page.value = page
 
-    def _build(self, choice: Choice) -> tuple[View, Prompt]:
-        counts = {"max_neighbors": choice.max_neighbors, "max_demonstrations": choice.max_demonstrations}
-        task = self._catalog.variant(self._task, choice.template, **counts)
-        view = View(task, self._items.item, choice.template, choice.cot)
-        return view, task.prompt(view.item, view.template, view.cot, self._window)
+    def _build(self, choice: Choice) -> View:
+        task, item = self._catalog.variant(self._task, choice.template, **choice.counts), self._items.item
+        prompt = task.prompt(item, choice.template, choice.cot, self._window)
+        return View(task, item, choice.template, choice.cot, prompt)
 
     def _can_compare_texts(self, needed: bool) -> bool:
         """Offer to compute missing embeddings. Meanwhile TF-IDF stands in, where that is quick."""
@@ -202,8 +190,7 @@ class Explorer(Panel):
 
     def _still(self) -> str:
         # Notebooks get shared, and only the toy graph's text is the kit's own to give away.
-        graph = self._task.graph
-        quotable = graph.name == "toy" and self._catalog.is_named(graph)
+        quotable = self._task.graph.name == "toy" and self._catalog.is_named(self._task.graph)
         return self.prompt._repr_html_() if self.prompt and quotable else ""
 
     def __repr__(self) -> str:

@@ -10,8 +10,8 @@ from IPython.display import DisplayHandle
 
 from graphicl_utils.runs.results import Results
 
-from .grid import EMPTY, grid_html, make_grid
-from .parts import AS_TEXT
+from .grid import Grid, make_grid
+from .parts import html
 
 
 class LiveSweep:
@@ -22,62 +22,43 @@ class LiveSweep:
 
     def __init__(self, interval: float = 0.5) -> None:
         self._interval = interval
-        self._reset()
-
-    def _reset(self) -> None:
         self._handle: Any = None
-        self._counts = (0, 0, 0)
-        self._first: tuple[float, int] | None = None
-        """When the first new replies came, and how many. Loading the model is thus left out of the pace."""
-        self._started = self._next_draw = self._next_map = 0.0
-        self._map = grid_html(EMPTY)
 
     def update(self, done: int, reused: int, total: int, results: Callable[[], Results]) -> None:
-        now, self._counts = monotonic(), (done, reused, total)
+        now, self._finished = monotonic(), done == total
+        self._count = f"{done:,} of {total:,} prompts" + (f" ({reused:,} stored earlier)" if reused else "")
         if self._handle is None:
-            self._started, self._next_draw = now, now
+            self._started, self._next_draw, self._next_map = now, now, 0.0
+            self._map: tuple[Grid | None, int] = (None, 0)
+            self._first: tuple[float, int] | None = None
         if self._first is None and done > reused:
+            # The pace is measured from the first new replies, which leaves out loading the model.
             self._first, self._next_draw = (now, done - reused), now
         if now < self._next_draw:
             return
         if done and now >= self._next_map:
-            self._map = _heat_map(results()) or self._map
+            self._map = _heat_map(results())
             # Summing up takes longer as a sweep grows, and may take a tenth of its time at most.
             # The first time says nothing, as it imports the plotting libraries.
             self._next_map = now + 10 * (monotonic() - now) * (self._next_map > 0)
-        bar = (
-            f'<progress value="{done}" max="{total}" style="width: 220px; vertical-align: middle"></progress>'
-        )
-        line = f"{self._count()}; {self._time_left(now)}"
-        self._show(line, f"{bar} {line}{self._map}")
+        if self._first is None:
+            left = "done" if self._finished else "waiting for the model"
+        elif (answered := done - reused - self._first[1]) > 0:
+            left = f"about {_duration((total - done) * (now - self._first[0]) / answered)} left"
+        else:
+            left = "working out the time left"
+        self._show("grid.running", f"{self._count}; {left}", done, total, *self._map)
         self._next_draw = monotonic() + self._interval
 
     def close(self, results: Results) -> None:
         if self._handle is not None:
-            done, _, total = self._counts
-            ending = "Finished" if done == total else f"Stopped ({results.stopped or 'error'})"
-            line = f"{ending}: {self._count()}, in {_duration(monotonic() - self._started)}."
-            several = results.predictions["template"].nunique() > 1
-            self._show(
-                line, f"<details><summary>{line}</summary>{_heat_map(results)}</details>" if several else line
-            )
-        self._reset()
+            ending = "Finished" if self._finished else f"Stopped ({results.stopped or 'error'})"
+            line = f"{ending}: {self._count}, in {_duration(monotonic() - self._started)}."
+            self._show("grid.finished", line, *_heat_map(results))
+        self._handle = None
 
-    def _count(self) -> str:
-        done, reused, total = self._counts
-        return f"{done:,} of {total:,} prompts" + (f" ({reused:,} stored earlier)" if reused else "")
-
-    def _time_left(self, now: float) -> str:
-        done, reused, total = self._counts
-        if self._first is None:
-            return "waiting for the model" if done < total else "done"
-        since, answered = now - self._first[0], done - reused - self._first[1]
-        if answered <= 0:
-            return "working out the time left"
-        return f"about {_duration((total - done) * since / answered)} left"
-
-    def _show(self, line: str, html: str) -> None:
-        bundle = {"text/plain": line, "text/html": f'<div class="{AS_TEXT}">{html}</div>'}
+    def _show(self, macro: str, line: str, *arguments: Any) -> None:
+        bundle = {"text/plain": line, "text/html": html(macro, line, *arguments)}
         if self._handle is None:
             self._handle = DisplayHandle()
             self._handle.display(bundle, raw=True)
@@ -85,11 +66,9 @@ class LiveSweep:
             self._handle.update(bundle, raw=True)
 
 
-def _heat_map(results: Results) -> str:
+def _heat_map(results: Results) -> tuple[Grid | None, int]:
     summary = results.summary() if len(results) else ()
-    if not len(summary):
-        return ""
-    return f"{grid_html(make_grid(summary))} Items finished: {len(results.items):,}."
+    return (make_grid(summary), len(results.items)) if len(summary) else (None, 0)
 
 
 def _duration(seconds: float) -> str:

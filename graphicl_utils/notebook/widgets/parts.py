@@ -1,21 +1,35 @@
-"""Small pieces that the widgets share."""
+"""Small pieces that the widgets share, and their HTML, which the files in markup/ lay out."""
 
 from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from html import escape
 from pathlib import Path
 from typing import Any
 
 import ipywidgets as w
+import jinja2
 
 from graphicl_utils.errors import GraphICLError, GraphICLWarning
 from graphicl_utils.prompts.prompt import COLORS
 
-AS_TEXT = "tex2jax_ignore mathjax_ignore"
-"""The classes that keep MathJax away from dollar signs."""
+from .view import caption, class_name
+
+_MARKUP = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).with_name("markup")),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_MARKUP.globals.update(caption=caption, class_name=class_name, COLORS=COLORS)
+
+
+def html(name: str, *arguments: Any) -> str:
+    """Render a macro of markup/, named as in "panel.message". Every value is escaped, so text stays text."""
+    file, macro = name.split(".")
+    return str(getattr(_MARKUP.get_template(f"{file}.html").module, macro)(*arguments))
 
 
 def styled(widget: Any, *classes: str) -> Any:
@@ -34,41 +48,25 @@ def button(text: str, action: Callable[[], object], tooltip: str = "", **options
     return widget
 
 
-def set_visible(widget: Any, visible: object) -> None:
-    widget.layout.display = None if visible else "none"
-
-
-def message(text: str, tone: str = "info") -> str:
-    return f'<div class="gi-message gi-{tone}" role="status">{escape(text)}</div>'
-
-
 class Panel(w.VBox):
     """A whole widget. It carries the style sheet, and shows `_still()` where no kernel is running."""
 
     def __init__(self, *children: Any) -> None:
-        tints = "".join(f".gi .gi-{kind} {{ --tint: {color} }}" for kind, color in COLORS.items())
-        # Pointing at a numbered item lights it up in the prompt, the picture and the list alike.
-        twins = ",".join(f'.gi-views:has([data-key="{key}"]:hover) [data-key="{key}"]' for key in range(80))
-        sheet = Path(__file__).with_name("style.css").read_text(encoding="utf-8")
-        style = w.HTML(f"<style>{sheet}{tints}{twins} {{ --lit: var(--gi-ink) }}</style>")
-        set_visible(style, False)
-        super().__init__([style, *children])
-        styled(self, "gi", *AS_TEXT.split())
+        super().__init__([w.HTML(html("panel.style"), layout={"display": "none"}), *children])
+        styled(self, "gi", "tex2jax_ignore", "mathjax_ignore")
 
     def _still(self) -> str:
         return ""
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        caption = f"<p><b>{escape(repr(self)[1:-1])}.</b> Run this cell to use it.</p>"
-        html = f'<div class="{AS_TEXT}">{caption}{self._still()}</div>'
-        return {**super()._repr_mimebundle_(**options), "text/html": html}
+        still = html("panel.still", repr(self)[1:-1], self._still())
+        return {**super()._repr_mimebundle_(**options), "text/html": still}
 
 
 class Control:
     """A group of inputs that reports the user's changes, and not those that it makes itself."""
 
-    def __init__(self) -> None:
-        self._silent = False
+    _silent = False
 
     def watch(self, action: Callable[[], object], *inputs: Any) -> None:
         for widget in inputs:
@@ -86,18 +84,9 @@ class Control:
 class Status(w.HTML):
     """Where errors and warnings appear. Raised in a callback, they would go to a log that nobody has open."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._say("")
-
-    def _say(self, html: str) -> None:
-        self.value = html
-        set_visible(self, html)
-
     @contextmanager
     def reporting(self, busy: str = "") -> Iterator[None]:
-        self._say(busy and message(busy))
-        failure = ""
+        self.value, failure = html("panel.message", busy), ""
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", GraphICLWarning)
             try:
@@ -107,7 +96,7 @@ class Status(w.HTML):
             except (Exception, KeyboardInterrupt) as error:  # A user's own selector can raise anything.
                 failure = f"{type(error).__name__}: {error}"
         notes = dict.fromkeys(str(one.message) for one in caught if one.category is GraphICLWarning)
-        self._say((failure and message(failure, "error")) + "".join(message(note, "warn") for note in notes))
+        self.value = html("panel.status", failure, notes)
 
 
 class Offer(w.HBox):
@@ -115,15 +104,13 @@ class Offer(w.HBox):
 
     def __init__(self) -> None:
         self._action: Callable[[], object] = self.withdraw
-        self.text, self.button = w.HTML(), button("", lambda: self._action())
-        super().__init__([self.text, self.button])
+        self.text, self.button = w.Label(), button("", lambda: self._action())
+        super().__init__([self.text, self.button], layout={"display": "none"})
         styled(self, "gi-offer")
-        self.withdraw()
 
     def make(self, text: str, label: str, action: Callable[[], object]) -> None:
-        self.text.value, self.button.description, self._action = escape(text), label, action
-        set_visible(self, True)
+        self.text.value, self.button.description, self._action = text, label, action
+        self.layout.display = None
 
     def withdraw(self) -> None:
-        self.text.value = ""
-        set_visible(self, False)
+        self.text.value, self.layout.display = "", "none"

@@ -5,37 +5,27 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Collection, Sequence
-from html import escape
 
 from graphicl_utils.llm.base import LLM
-from graphicl_utils.prompts import Prompt
 from graphicl_utils.prompts.tasks import Task
 
 from .catalog import Catalog
 from .view import View
 
-# The clipboard API is missing on a server reached over plain HTTP, where copying a selection still works.
-_COPY = (
-    "getSelection().selectAllChildren(this.nextSibling);"
-    "this.textContent = document.execCommand('copy') ? 'Copied' : 'Press Ctrl+C'"
-)
 
-
-def python(
-    views: Sequence[tuple[View, Prompt]], catalog: Catalog, llm: LLM | None, asked: Collection[View]
-) -> str:
+def python(views: Sequence[View], catalog: Catalog, llm: LLM | None, asked: Collection[View]) -> str:
     """Return code that leaves the current view's prompt in `prompt`, and a pinned one's in `pinned`."""
     given, model = _variable(catalog.given, "task"), _variable(llm, "llm")
     borrowed: dict[str, str] = {}
     lines, made = [], None
-    for (view, prompt), name in zip(views, ["pinned", "prompt"][-len(views) :], strict=True):
+    for view, name in zip(views, ["pinned", "prompt"][-len(views) :], strict=True):
         if view.task is not made:
             made = view.task
             call, standalone = _construction(made, catalog, given)
             lines.append(f"explored = {call}")
             borrowed |= {} if standalone else {given: "task"}
         code, cot = f'"{view.template.code}"', f", cot={_literal(view.cot)}" if view.cot else ""
-        fitted = f", llm={model}" if prompt.cuts else ""
+        fitted = f", llm={model}" if view.prompt.cuts else ""
         lines += [f"{name} = explored.prompt({view.item}, {code}{cot}{fitted})", f"print({name})"]
         if view in asked and view.part:
             where = f'items=[{view.item}], on="{view.part}"'
@@ -45,10 +35,6 @@ def python(
             borrowed[model] = "model"
     notes = [f"# `{name}` is the {what} that you gave the explorer." for name, what in borrowed.items()]
     return "\n".join(["import graphicl_utils as gi", "", *notes, *lines]) + "\n"
-
-
-def python_html(code: str) -> str:
-    return f'<div class="gi-python"><button onclick="{_COPY}">Copy</button><pre>{escape(code)}</pre></div>'
 
 
 def _construction(task: Task, catalog: Catalog, given: str) -> tuple[str, bool]:

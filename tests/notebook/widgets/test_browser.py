@@ -1,6 +1,7 @@
 """The results browser."""
 
 import pytest
+from bs4 import BeautifulSoup
 
 import graphicl_utils as gi
 from tests.fakes import FakeLLM
@@ -22,9 +23,19 @@ def test_a_cell_lists_its_mistakes_and_one_opens_with_the_prompt_that_was_sent(t
         browser._buttons[code].click()
         wrong = results.select(template=code, correct=False).items
         assert [label.split(" · ")[1] for label, _ in browser._mistakes.options] == list(map(str, wrong))
-        browser._mistakes.value = len(wrong) - 1
+        browser._mistakes.index = len(wrong) - 1
         browser._open.click()
         assert messages(browser) == task.prompt(wrong[-1], code, cot="inline").messages
+
+
+def test_the_axes_spell_out_the_codes_in_the_explorers_words(task):
+    browser = gi.browse(sweep(task), task)
+    headings = [
+        " ".join(BeautifulSoup(cell.value, "html.parser").stripped_strings)
+        for cell in browser._map.children
+        if hasattr(cell, "value")
+    ]
+    assert {"CS class-aware similarity", "GR global random", "2P 2-hop, PageRank", "XX none"} <= set(headings)
 
 
 def test_recorded_results_open_without_task_or_replies(toy, tmp_path):
@@ -64,7 +75,7 @@ def test_an_own_graph_without_its_task_lists_mistakes_and_says_what_is_missing(o
 def test_each_of_several_runs_opens_with_its_own_settings(task):
     other = task.replace(seed=1)
     browser = gi.browse(gi.baseline(task, "majority") + sweep(task) + sweep(other), task)
-    _, second, majority = browser._runs.options
+    _, second, majority = browser._runs.options.items()
     assert "seed=1" in second[0]
     browser._runs.value = second[1]
     browser._buttons["1RGR"].click()

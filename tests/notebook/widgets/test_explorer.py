@@ -35,27 +35,44 @@ def test_the_controls_reach_every_template_that_the_task_can_build(toy, kind):
     controls, seen = gi.explore(task)._controls, set()
     controls._changed = lambda: None
     names = ["hop", "labelled", "neighbor_selector", "scope", "demonstration_selector"]
-    for values in itertools.product([0, 1, 2], [False, True], "RPS", ["", "G", "C"], "RPS"):
+    for values in itertools.product(["", "1", "2"], [False, True], "RPS", ["", "G", "C"], "RPS"):
         for name, value in zip(names, values, strict=True):
             getattr(controls, name).value = value
         seen.add(controls.code.value)
         assert controls.labelled.disabled == (task.kind == "link" or not controls.hop.value)
     assert seen >= set(task.templates) and len(seen) == (91 if task.kind == "node" else 49)
     controls.hop.value = "W"
-    controls.anchor_last.value = controls.title_only.value = controls.described.value = True
+    for box in controls.options.values():
+        box.value = True
     assert controls.code.value == ("W'SCS+LTD" if task.kind == "node" else "WSCS+LT")
-    assert controls.described.disabled == (task.kind == "link")
+    assert controls.options["D"].disabled == (task.kind == "link")
 
 
 def test_further_codes_set_the_controls_and_list_neighbours_apart(task):
     explorer = gi.explore(task)
     type_code(explorer, "w'sgp+tl")
     controls = explorer._controls
-    assert (controls.hop.value, controls.anchor_last.value, controls.described.value) == ("W", True, False)
+    assert (controls.hop.value, controls.options["L"].value, controls.options["D"].value) == (
+        "W",
+        True,
+        False,
+    )
     assert messages(explorer) == task.prompt(explorer.prompt.item, "W'SGP+LT").messages
     headings = [heading.text for heading in find(explorer, ".gi-heading")]
     assert headings == ["DemonstrationsPageRank", "Labelled neighbourscosine similarity"]
     assert len(find(explorer, ".gi-active")) == 2
+
+
+def test_markup_and_white_space_in_a_node_stay_as_they_are(toy):
+    odd = '<img src=x> & "q" {{ 1 }}\r\n  indented '
+    nodes = toy.nodes.assign(title=odd + toy.nodes["title"], label="<img> " + toy.nodes["label"])
+    task = gi.NodeClassification(toy.replace(nodes=nodes, classes=None, name="<img>"), embeddings="tfidf")
+    explorer = gi.explore(task, FakeLLM("<img>"), template="1'SGS")
+    explorer._ask.click()
+    explorer._show_code.value = True
+    assert messages(explorer) == task.prompt(task.test[0], "1'SGS").messages
+    assert "<img> " in text(explorer, ".gi-shares") and not find(explorer, "img")
+    assert "<img" not in explorer._repr_mimebundle_()["text/html"]
 
 
 def test_a_bad_code_is_explained_and_changes_nothing(task):
@@ -81,7 +98,8 @@ def test_bad_arguments_are_refused(task, toy):
 def test_counts_and_cot_change_the_prompt_and_not_the_task(task):
     explorer = gi.explore(task, item=7)
     controls = explorer._controls
-    controls.max_neighbors.value, controls.max_demonstrations.value, controls.cot.value = 1, 2, "inline"
+    controls.counts["max_neighbors"].value, controls.counts["max_demonstrations"].value = 1, 2
+    controls.cot.value = "inline"
     expected = task.replace(max_neighbors=1, max_demonstrations=2).prompt(7, "1SGS", cot="inline")
     assert messages(explorer) == expected.messages
     assert task.settings.max_neighbors == 6
@@ -177,7 +195,7 @@ def test_pinning_compares_two_templates_on_every_item(task):
     explorer._items.forward.click()
     explorer._ask.click()
     assert messages(explorer) == task.prompt(6, "1RXX").messages + task.prompt(6, "1PCS").messages
-    assert len(find(explorer, ".gi-only")) == len(task.classes)
+    assert len(find(explorer, ".gi-prompt .gi-only")) == len(find(explorer, ".gi-list .gi-only")) == 4
     assert len(find(explorer, ".gi-answer")) == len(llm.seen) == 2
     explorer._pin.value = False
     assert messages(explorer) == task.prompt(6, "1PCS").messages

@@ -10,11 +10,12 @@ import pytest
 
 from .lab import find_chromium, open_lab
 
+pytestmark = pytest.mark.slow
 MARKUP = "<img src=x> $x^2$ \\(y\\)"
 SETUP = f"""
 import threading
 import graphicl_utils as gi
-from graphicl_utils.widgets import LiveSweep
+from graphicl_utils.notebook.widgets import LiveSweep
 from tests.fakes import FakeLLM
 
 toy, markup = gi.load("toy"), {MARKUP!r}

@@ -1,9 +1,14 @@
 """A running sweep's display."""
 
+import os
+import subprocess
+import sys
+
 import pytest
 
 import graphicl_utils as gi
 from graphicl_utils.notebook.widgets import LiveSweep, live
+from tests.conftest import ROOT
 from tests.fakes import FakeLLM
 
 
@@ -57,3 +62,21 @@ def test_an_interrupted_sweep_says_so_and_the_display_can_be_used_again(task, sc
     assert screen[-1]["text/plain"].startswith("Stopped (interrupted): 0 of 3")
     gi.sweep(task, FakeLLM(), "XXXX", n=2, progress=display)
     assert screen[-1]["text/plain"].startswith("Finished: 2 of 2")
+
+
+KERNEL = """
+import sys, types
+import graphicl_utils as gi
+assert not {"pandas", "ipywidgets"} & set(sys.modules)
+import IPython, ipykernel
+from tests.fakes import FakeLLM
+IPython.get_ipython = lambda: types.SimpleNamespace(kernel=None)
+gi.sweep(gi.NodeClassification(gi.load("toy")), FakeLLM(), "XXXX", n=2)
+"""
+
+
+@pytest.mark.slow
+def test_in_a_kernel_a_sweep_shows_it_with_no_set_up():
+    environment = {**os.environ, "PYTHONPATH": str(ROOT)}
+    shown = subprocess.check_output([sys.executable, "-c", KERNEL], env=environment, text=True)
+    assert "Finished: 2 of 2 prompts" in shown

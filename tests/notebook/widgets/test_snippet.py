@@ -22,7 +22,7 @@ def test_a_named_dataset_needs_nothing_else(toy, kind):
     explorer = gi.explore(gi.NodeClassification(toy, seed=4, shots=3), template="2RCS", cot="inline")
     explorer._kind.value = kind
     explorer._pin.value = True
-    explorer._controls.max_neighbors.value = 2
+    explorer._controls.counts["max_neighbors"].value = 2
     type_code(explorer, "2SGR")
     explorer._ask.click()
     names = run(explorer)
@@ -36,7 +36,7 @@ def test_own_graph_selector_and_vectors_come_from_the_users_variable(own_graph, 
     mine = gi.NodeClassification(own_graph, embeddings=vectors, selectors={"L": lambda g, a, nodes: nodes})
     monkeypatch.setattr(sys.modules["__main__"], "mine", mine, raising=False)
     explorer = gi.explore(mine, template="1LGS")
-    explorer._controls.max_demonstrations.value = 2
+    explorer._controls.counts["max_demonstrations"].value = 2
     run(explorer, mine=mine)
     explorer._kind.value = "link"
     run(explorer, mine=mine)
