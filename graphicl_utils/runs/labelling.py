@@ -2,38 +2,54 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
 from graphicl_utils.datasets.graph import TextGraph
 from graphicl_utils.errors import DataError, SettingError
 from graphicl_utils.files import PathLike
 from graphicl_utils.llm.base import LLM
-from graphicl_utils.prompts.tasks import NodeClassification
+from graphicl_utils.prompts.tasks import NodeClassification, Task
 
+from .budget import Budget
+from .results import Results
 from .results.spreadsheets import table_format, write_table
 from .sweeping import sweep
 
-if TYPE_CHECKING:
-    from .budget import Budget
+
+@runtime_checkable
+class Combined(Protocol):
+    """What `gi.combine` returns, which this layer cannot import."""
+
+    @property
+    def templates(self) -> list[str]: ...
+
+    def check(self, task: Task, model: str | None) -> None: ...
+
+    def apply(self, task: Task, results: Results | None) -> Results: ...
 
 
 def predict(
     graph: TextGraph,
     llm: LLM,
-    template: str = "1'SXX",
+    template: str | Combined = "1'SXX",
     *,
     path: PathLike | None = None,
     cot: bool | str = False,
     answer: str | None = None,
     max_tokens: int | None = None,
+    second_turn: bool | str = False,
     budget: Budget | None = None,
     progress: bool = True,
     **settings: Any,
 ) -> pd.DataFrame:
-    """Label the unlabelled nodes, using every known label. `settings` are a task's.
+    """Label the unlabelled nodes, using every known label.
+
+    `template` is a code, or a combination from `gi.combine` on this graph. `settings` are a task's: give those
+    that a combination was fitted with. The other arguments are `gi.sweep`'s.
 
     Returns id, prediction and status, and, where classes were scored, confidence: the prediction's share
     of the probability that the model gave to all class names. `path` also writes that table to a file.
@@ -48,14 +64,19 @@ def predict(
     split = {"train": np.flatnonzero(known), "test": np.flatnonzero(~known)}
     task = NodeClassification(graph, split=split, **settings)
     options: dict[str, Any] = {"cot": cot, "answer": answer, "max_tokens": max_tokens, "budget": budget}
-    rows = sweep(task, llm, template, items=task.test, progress=progress, **options).predictions.set_index(
-        "node"
-    )
+    options |= {"second_turn": second_turn, "items": task.test, "progress": progress}
+    if not isinstance(template, Combined):
+        results = sweep(task, llm, template, **options)
+    elif cot or answer not in (None, "score"):
+        raise SettingError("A combination weighs class scores. Leave out cot= and answer=.")
+    else:
+        template.check(task, getattr(llm, "name", None))  # Before any reply is paid for.
+        options["answer"], codes = "score", template.templates
+        results = template.apply(task, sweep(task, llm, codes, **options) if codes else None)
+    rows = results.predictions.set_index("node")
     table = pd.DataFrame({"id": graph.nodes["id"][rows.index], "prediction": rows["predicted"]})
     if rows["scores"].notna().any():
-        table["confidence"] = [
-            1 / np.exp(np.subtract(s, max(s))).sum() if s else np.nan for s in rows["scores"]
-        ]
+        table["confidence"] = [softmax(scores).max() if scores else np.nan for scores in rows["scores"]]
     table["status"] = rows["status"]
     if path is not None:
         write_table(table, path)

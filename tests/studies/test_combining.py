@@ -76,6 +76,27 @@ def test_weights_carry_to_another_split_only_where_no_label_was_seen(task):
     assert accuracy(gi.combine(task, vote=True, items=unseen).apply(other)) > 0.9
 
 
+def test_a_combination_labels_the_unlabelled_nodes(task, toy):
+    labels = task.graph.nodes["label"].mask(task.graph.nodes.index % 10 == 0)
+    graph, vectors = task.graph.replace(nodes=task.graph.nodes.assign(label=labels)), task.settings.embeddings
+    task, llm = task.replace(graph=graph), FakeLLM(respond=leaning)
+    calibration = gi.combine(task, sweep(task, "valid"), "XXXX+T")
+    assert set(gi.predict(graph, llm, "XXXX+T", progress=False)["prediction"]) == {"Red"}
+    for model, fitted in [(llm, calibration), (None, gi.combine(task, vote=True))]:
+        table = gi.predict(graph, model, fitted, embeddings=vectors, progress=False)
+        assert table["prediction"].to_dict() == {node: LABELS[node] for node in range(0, 300, 10)}
+        assert table["confidence"].between(0.25, 1).all() and set(table["status"]) == {"ok"}
+    other, unlabelled = FakeLLM("other"), toy.replace(nodes=toy.nodes.assign(label=None))
+    for arguments, options, message in [
+        ((graph, other), {}, "sweep of fake"),
+        ((unlabelled, llm), {}, "another graph"),
+        ((graph, llm), {"cot": True}, "Leave out cot="),
+    ]:
+        with pytest.raises(gi.GraphICLError, match=message):
+            gi.predict(*arguments, calibration, **options)
+    assert not other.seen
+
+
 def test_links_can_be_calibrated(toy):
     task = gi.LinkPrediction(gi.TextGraph(toy.nodes, [(a, b) for a in range(32) for b in range(a % 3, a, 3)]))
     llm = FakeLLM(respond=lambda request: Reply("", (-0.1, -2.0)))

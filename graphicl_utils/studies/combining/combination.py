@@ -5,26 +5,27 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from html import escape
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from jinja2 import Template
 
-from graphicl_utils.datasets.hashing import digest
 from graphicl_utils.errors import DataError, SettingError
 from graphicl_utils.files import PathLike, atomic
 from graphicl_utils.prompts.selection import Item
 from graphicl_utils.prompts.selection.picker import ends
 from graphicl_utils.prompts.tasks import Task
 from graphicl_utils.runs.plan import check_items
-from graphicl_utils.runs.results import Results
-from graphicl_utils.runs.results.schema import describe_run, make_table
+from graphicl_utils.runs.results import Results, Run, make_results
 
 from .evidence import VOTES, gather, only_run
 
 VERSION = 1
+_PAGE = Template(
+    '<div class="tex2jax_ignore mathjax_ignore">{{ words }}{{ table | safe }}</div>', autoescape=True
+)
 
 
 @dataclass(frozen=True)
@@ -63,19 +64,23 @@ class Combination:
     def _votes(self) -> bool:
         return len(self.weights) > len(self.templates)
 
-    def apply(
-        self, task: Task, results: Results | None = None, *, items: Iterable[Item] | None = None
-    ) -> Results:
-        """Predict the items of `results`, a sweep of `templates`. A tuned vote can take test `items`, or all."""
-        asked, run = choose_items(task, results, items, "test")
-        if self.templates and run.get("model") != self.model:
+    def check(self, task: Task, model: str | None) -> None:
+        """Refuse a task, or a model's name, that these weights were not fitted for."""
+        if self.templates and model != self.model:
             raise SettingError(
-                f"Give the results of a sweep of {self.model} with templates={self.templates}."
+                f"These weights need the results of a sweep of {self.model} with {self.templates}."
             )
         if (task.graph.fingerprint(), task.classes) != (self.fingerprint, self.classes):
             raise SettingError(
                 "These weights were fitted on another graph or task. Call gi.combine on this one."
             )
+
+    def apply(
+        self, task: Task, results: Results | None = None, *, items: Iterable[Item] | None = None
+    ) -> Results:
+        """Predict the items of `results`, a sweep of `templates`. A tuned vote can take test `items`, or all."""
+        asked, run = choose_items(task, results, items, "test")
+        self.check(task, run.get("model"))
         seen = {frozenset(nodes) for nodes in self.items}
         if run["on"] == "test" and (leaked := sum(frozenset(ends(item)) in seen for item in asked)):
             raise SettingError(
@@ -86,14 +91,9 @@ class Combination:
         scores = evidence @ np.array(list(self.weights.values())) + self.biases
         scores -= np.logaddexp.reduce(scores, axis=1, keepdims=True)
         facts = {"model": self.model, "answer": "score", "sweep": {"id": run["id"]}} if self.templates else {}
-        record = describe_run(task.describe(), method=self.method, on=run["on"], **facts)
-        # Other weights make another run. They follow `origin`, so that no label spells them out.
-        record |= {
-            "id": digest(record["id"], asdict(self))[:12],
-            "weights": self.weights,
-            "biases": self.biases,
-        }
-        record["origin"] = run.get("origin", "live") if self.templates else "live"
+        record = Run.of(task.describe(), method=self.method, on=run["on"], **facts)
+        origin = run["origin"] if self.templates else "live"
+        record = record.fork(asdict(self), weights=self.weights, biases=self.biases, origin=origin)
         columns = {
             "template": self.name if self.templates else self.method,
             "truth": [task.truth(item) for item in asked],
@@ -101,7 +101,7 @@ class Combination:
             "status": ["ok"] * len(asked),
             "scores": list(map(tuple, scores.tolist())),
         }
-        return Results(make_table(record, asked, columns), {record["id"]: record})
+        return make_results(task, record, asked, columns)
 
     def save(self, path: PathLike) -> Path:
         """Write a JSON file for `gi.load_combination`."""
@@ -116,10 +116,8 @@ class Combination:
     def _repr_html_(self) -> str:
         rows = [("weight", *entry) for entry in self.weights.items()]
         rows += [("bias", *entry) for entry in zip(self.classes, self.biases, strict=True)]
-        table = pd.DataFrame(rows, columns=["", "of", "value"]).to_html(
-            index=False, float_format="{:.2f}".format
-        )
-        return f'<div class="tex2jax_ignore mathjax_ignore">{escape(repr(self)[1:-1])}{table}</div>'
+        table = pd.DataFrame(rows, columns=["", "of", "value"]).round(2)
+        return _PAGE.render(words=repr(self)[1:-1], table=table.to_html(index=False))
 
 
 def choose_items(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +12,7 @@ from graphicl_utils.prompts.selection import Item
 from graphicl_utils.prompts.selection.selectors import top
 from graphicl_utils.prompts.selection.structure import ring
 from graphicl_utils.prompts.tasks import Task
-from graphicl_utils.runs.results import Results
+from graphicl_utils.runs.results import Results, Run
 
 Evidence = NDArray[np.float64]
 """Shaped (item, class, source)."""
@@ -25,7 +24,7 @@ FLOOR = -30.0
 """The lowest log-probability believed, so that one template cannot veto a class."""
 
 
-def only_run(task: Task, results: Results) -> dict[str, Any]:
+def only_run(task: Task, results: Results) -> Run:
     """Return the record of the one sweep that `results` hold, if it scored classes on this very task."""
     if not isinstance(results, Results):
         raise SettingError(f"Expected the results of gi.sweep, not {type(results).__name__}.")
@@ -39,10 +38,9 @@ def only_run(task: Task, results: Results) -> dict[str, Any]:
             'These results hold no class scores. Sweep a local or vLLM model with answer="score".'
         )
     # The vote may find similar nodes its own way, as on a laptop that has a recording but only TF-IDF.
-    settings = {name: value for name, value in task.describe().items() if name != "embeddings"}
-    if differing := [name for name, value in settings.items() if run.get(name) != value]:
+    if differing := run.task_differences(task, ignoring=["embeddings"]):
         raise SettingError(
-            f"These results come from a task with another {', '.join(differing)}. Give the task that was swept."
+            f"These results come from a task with another {', '.join(sorted(differing))}. Give the task that was swept."
         )
     return run
 

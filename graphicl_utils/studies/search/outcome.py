@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from html import escape
 
 import pandas as pd
+from jinja2 import Template
 
 from graphicl_utils.runs.results import Results
 
 from .halving import Round
+
+_PAGE = Template(
+    '<div class="tex2jax_ignore mathjax_ignore">{{ words }}{% for title, table in tables.items() if table | length %}'
+    '<p><b>{{ title }}</b></p>{{ table.to_html(index=False, float_format="{:.1%}".format) | safe }}{% endfor %}</div>',
+    autoescape=True,
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -71,16 +77,8 @@ class Search:
         return f"<Search: {' '.join(self._sentences() + scores)}>"
 
     def _repr_html_(self) -> str:
-        tables = {
-            "Test accuracy, with its 95% interval": self.summary(),
-            "The race on validation items": self.rounds,
-        }
-        body = "".join(
-            f"<p><b>{title}</b></p>{table.to_html(index=False, float_format='{:.1%}'.format)}"
-            for title, table in tables.items()
-            if len(table)
-        )
-        return f'<div class="tex2jax_ignore mathjax_ignore">{escape(" ".join(self._sentences()))}{body}</div>'
+        tables = {"Test accuracy, with its 95% interval": self.summary(), "The validation race": self.rounds}
+        return _PAGE.render(words=" ".join(self._sentences()), tables=tables)
 
 
 def round_table(rounds: list[Round], codes: list[str]) -> pd.DataFrame:

@@ -18,11 +18,11 @@ from graphicl_utils.llm.base import LLM
 from graphicl_utils.prompts.tasks import Task
 from graphicl_utils.runs import sweep
 from graphicl_utils.runs.budget import Budget
+from graphicl_utils.runs.lookup import stored_results
 from graphicl_utils.runs.plan import Plan
 from graphicl_utils.runs.progress import Bar
 from graphicl_utils.runs.results import Results
 
-from . import hindsight
 from .halving import Round, race
 from .outcome import Search, round_table
 
@@ -59,7 +59,7 @@ def search(
     codes = [template.code for template in valid.templates]
     test = Plan(task, llm, codes, n if n_test is None else check_count("n_test", n_test), **mode)
     prompts = _count_prompts(budget, len(codes), len(valid.items))
-    on_test = None if known is None else hindsight.from_results(test, known)
+    on_test = None if known is None else _known(test, known)
     if limit is not None and not isinstance(limit, Budget):
         raise SettingError(f"limit= takes a gi.Budget, such as gi.Budget(requests=1000), not {limit!r}.")
     ask: Callable[..., Results] = partial(sweep, task, llm, budget=limit, store=store, **mode)
@@ -84,10 +84,34 @@ def search(
         return outcome(winner=None, test=None, best_on_test=None, stopped=raced.stopped)
     winner = codes[rounds[-1].kept[0] if rounds else 0]
     tested, best = ask(winner, items=test.items, progress=Bar(f"{winner} on test", progress)), None
+    for run in tested.runs.values():
+        run["chosen_on"] = "valid"
     if not tested.stopped:
-        on_test = hindsight.from_store(test, store) if on_test is None else on_test
+        on_test = stored_results(test, store) if on_test is None else on_test
         best = None if on_test is None else next((row for _, row in on_test.best(1).iterrows()), None)
     return outcome(winner=winner, test=tested, best_on_test=best, stopped=tested.stopped)
+
+
+def _known(plan: Plan, known: Results) -> Results:
+    """Return the rows of `known` that answer the plan, refusing results of anything else."""
+    if not isinstance(known, Results):
+        raise SettingError(f"known= takes the Results of a sweep on test items, not {type(known).__name__}.")
+    # The same model served from another machine should still match.
+    ours, served = plan.describe(), ["identity", "context", "max_tokens", "arm"]
+    run = min(known.runs.values(), key=lambda run: len(run.differences(ours, served)))
+    if differing := run.differences(ours, served):
+        raise SettingError(
+            f"known= differs from this search in {', '.join(differing)}. "
+            "Give a sweep of the same task and model on test items, or leave it out."
+        )
+    rows, codes = known.select(run=run["id"]).predictions, [template.code for template in plan.templates]
+    rows = rows[rows.set_index(known.item_columns).index.isin(plan.items) & rows["template"].isin(codes)]
+    if len(rows) < len(plan):
+        raise SettingError(
+            f"known= holds {len(rows):,} of the {len(plan):,} answers of these templates on these test items. "
+            f"Search only its templates, with n_test={len(known.items)} at most."
+        )
+    return Results(rows, {run["id"]: run})
 
 
 def _count_prompts(budget: float, templates: int, items: int) -> int:

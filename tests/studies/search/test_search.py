@@ -38,6 +38,13 @@ def test_the_winner_is_chosen_on_validation_and_alone_meets_the_test_items(task)
         assert "optimistic" not in shown
 
 
+def test_the_test_run_says_where_its_template_was_chosen_and_keeps_its_id(task, tmp_path):
+    found = search(task, FakeLLM(), n_test=5)
+    plain = gi.sweep(task, FakeLLM(), found.winner, n=5, progress=False)
+    ((key, run),) = gi.load_results(found.test.save(tmp_path / "test.parquet")).runs.items()
+    assert run["chosen_on"] == "valid" and "chosen_on" not in plain.runs[key]
+
+
 def test_test_labels_do_not_steer_the_race(task):
     nodes = task.graph.nodes.copy()
     nodes.loc[task.test, "label"] = "A"
