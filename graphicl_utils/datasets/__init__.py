@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pkgutil
 import shutil
 from pathlib import Path
 
@@ -12,18 +13,24 @@ from . import prepared
 from .building import build
 from .download import Fetcher
 from .graph import TextGraph
-from .publishers.amazon import AMAZON
-from .publishers.arxiv import ARXIV, ARXIV_2023
-from .publishers.cora import CORA
-from .publishers.products import PRODUCTS
-from .publishers.pubmed import PUBMED
-from .publishers.scipy_docs import SCIPY_DOCS
-from .publishers.toy import TOY
+from .progress import waiting
 from .spec import Dataset, Source
 
 __all__ = ["available", "copy_to_mirror", "load", "names"]
 
-DATASETS = {d.name: d for d in (CORA, PUBMED, ARXIV, PRODUCTS, *AMAZON, ARXIV_2023, SCIPY_DOCS, TOY)}
+PUBLISHED = """
+    cora:CORA
+    pubmed:PUBMED
+    arxiv:ARXIV
+    products:PRODUCTS
+    amazon:SPORTS amazon:COMPUTERS amazon:PHOTO amazon:CHILDREN amazon:HISTORY
+    arxiv:ARXIV_2023
+    scipy_docs:SCIPY_DOCS
+    toy:TOY
+"""
+"""Each dataset, as the module in `publishers` and the name there. A new one needs a line here."""
+_found = [pkgutil.resolve_name(f"{__name__}.publishers.{place}") for place in PUBLISHED.split()]
+DATASETS: dict[str, Dataset] = {dataset.name: dataset for dataset in _found}
 
 
 def names() -> list[str]:
@@ -31,7 +38,14 @@ def names() -> list[str]:
     return list(DATASETS)
 
 
-def load(name: str, *, source: str | None = None, verify: bool = True) -> TextGraph:
+def load(
+    name: str,
+    *,
+    source: str | None = None,
+    verify: bool = True,
+    directed: bool = False,
+    path: PathLike | None = None,
+) -> TextGraph:
     """Return a dataset, downloading and preparing it the first time.
 
     Args:
@@ -39,18 +53,31 @@ def load(name: str, *, source: str | None = None, verify: bool = True) -> TextGr
             or scipy-docs or toy, which need no download.
         source: one release, such as "tape". By default the first that can be had.
         verify: False accepts files with other checksums. Counts are checked either way.
+        directed: keep who cites whom, in `graph.arcs`. Only cora, pubmed, arxiv and scipy-docs record it.
+        path: your own copy of a publisher's file, such as TAPE's pubmed.json, or a folder of such files.
     """
     dataset = _find(name)
-    sources = _sources(dataset, source)
-    for chosen in sources:
-        if (graph := prepared.read(dataset, _location(dataset, chosen))) is not None:
+    own = Path(path).expanduser().absolute() if path else None
+    fetcher = Fetcher(dataset, verify, own)
+    sources = _sources(dataset, source, directed)
+    for chosen in [] if own else sources:
+        if (graph := prepared.read(dataset, _location(dataset, chosen, directed))) is not None:
             break
     else:
-        graph, chosen, _ = build(dataset, sources, verify)
-        _keep(dataset, chosen, graph)
+        graph, chosen, _ = build(
+            dataset, _using(own, sources, fetcher) if own else sources, fetcher, directed
+        )
+        try:
+            if dataset.keep:
+                with (
+                    waiting(f"Saving {dataset.name}"),
+                    atomic(_location(dataset, chosen, directed)) as scratch,
+                ):
+                    prepared.to_parquet(graph, scratch)
+        except DataError as error:
+            warn(f"{dataset.name} will be prepared again next time. {error}")
     if chosen.caveat:
-        message = f"{dataset.name} comes from the {chosen.name} release. {chosen.caveat}"
-        warn(message)
+        warn(f"{dataset.name} comes from the {chosen.name} release. {chosen.caveat}")
     return graph
 
 
@@ -68,7 +95,7 @@ def copy_to_mirror(
 ) -> list[Path]:
     """Put a dataset's checked files in `folder`, for use as GRAPHICL_MIRROR, and return their paths there."""
     dataset = _find(name)
-    _, chosen, paths = build(dataset, _sources(dataset, source), verify)
+    _, chosen, paths = build(dataset, _sources(dataset, source), Fetcher(dataset, verify))
     targets = []
     for file, path in zip(chosen.files, paths, strict=True):
         target = Path(folder).expanduser() / dataset.name / file.name
@@ -93,21 +120,26 @@ def _find(name: str) -> Dataset:
     return DATASETS[name]
 
 
-def _sources(dataset: Dataset, name: str | None = None) -> list[Source]:
-    if name is None:
-        return [source for source in dataset.sources if source.automatic]
-    check_choice(f"The source of {dataset.name}", name, [source.name for source in dataset.sources])
-    return [source for source in dataset.sources if source.name == name]
+def _sources(dataset: Dataset, name: str | None = None, directed: bool = False) -> list[Source]:
+    check_choice(f"The source of {dataset.name}", name, [None, *(source.name for source in dataset.sources)])
+    sources = [source for source in dataset.sources if (source.name == name if name else source.automatic)]
+    if directed and not (sources := [source for source in sources if source.verbs]):
+        raise SettingError(
+            f"This release of {dataset.name} gives its edges no direction. Leave out directed=."
+        )
+    return sources
 
 
-def _location(dataset: Dataset, source: Source) -> Path:
-    return home() / "prepared" / f"{dataset.name}.{source.name}.parquet"
+def _using(own: Path, sources: list[Source], fetcher: Fetcher) -> list[Source]:
+    """Return the sources that would read the user's own file or folder."""
+    read = [
+        s for s in sources if any(p.is_relative_to(own) for file in s.files for p in fetcher.copies(file))
+    ]
+    if not read:
+        expected = ", ".join(dict.fromkeys(file.name for source in sources for file in source.files))
+        raise DataError(f"{own} is not, and does not hold, a file with one of these names: {expected}.")
+    return read
 
 
-def _keep(dataset: Dataset, source: Source, graph: TextGraph) -> None:
-    try:
-        if dataset.keep:
-            with atomic(_location(dataset, source)) as scratch:
-                prepared.to_parquet(graph, scratch)
-    except DataError as error:
-        warn(f"{dataset.name} will be prepared again next time. {error}")
+def _location(dataset: Dataset, source: Source, directed: bool = False) -> Path:
+    return home() / "prepared" / f"{dataset.name}.{source.name}{'.directed' * directed}.parquet"

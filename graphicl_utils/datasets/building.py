@@ -6,37 +6,49 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
+
 from graphicl_utils.errors import DataError, warn
 
 from .download import Fetcher, UnusableError, public
 from .graph import TextGraph
-from .spec import Dataset, Source
+from .progress import waiting
+from .spec import Dataset, File, Source
 
 
-def build(dataset: Dataset, sources: Sequence[Source], verify: bool) -> tuple[TextGraph, Source, list[Path]]:
+def build(
+    dataset: Dataset, sources: Sequence[Source], fetcher: Fetcher, directed: bool = False
+) -> tuple[TextGraph, Source, list[Path]]:
     """Return the graph, the source that gave it, and that source's files."""
-    fetcher = Fetcher(dataset, verify)
     problems = {}
     # A source that is already on this computer goes before one that needs the network.
     for source in sorted(sources, key=lambda source: not all(map(fetcher.copies, source.files))):
         try:
             paths = [fetcher.get(file) for file in source.files]
-            return _read(dataset, source, paths, fetcher), source, paths
+            with waiting(f"Preparing {dataset.name}"):
+                return _read(dataset, source, paths, fetcher, directed), source, paths
         except UnusableError as error:
             problems[source.name] = str(error)
     raise DataError(_advice(dataset, sources, problems, fetcher))
 
 
-def _read(dataset: Dataset, source: Source, paths: list[Path], fetcher: Fetcher) -> TextGraph:
-    info = replace(dataset.info, notes={**dataset.info.notes, "source": source.name})
-    if not source.files:
-        return TextGraph(*source.read(), info)
+def _read(dataset: Dataset, source: Source, paths: list[Path], fetcher: Fetcher, directed: bool) -> TextGraph:
+    def read(**notes: object) -> TextGraph:
+        nodes, edges, classes = source.read(*paths)
+        info = replace(dataset.info, notes={**dataset.info.notes, "source": source.name, **notes})
+        graph = TextGraph(nodes, edges, classes, info)
+        if not (directed and source.verbs):
+            return graph
+        arcs = pd.DataFrame(edges, columns=["source", "target"]).assign(text=source.verbs[0])
+        return graph.replace(arcs=arcs, inverses=dict([source.verbs]))
+
+    if not paths:
+        return read()
     unpinned = [
         path for file, path in zip(source.files, paths, strict=True) if not fetcher.pinned(file, path)
     ]
-    info.notes["without_checksum"] = [path.name for path in unpinned]
     try:
-        graph = TextGraph(*source.read(*paths), info)
+        graph = read(without_checksum=[path.name for path in unpinned])
         # If the bytes are the publisher's, it is our edge count that is in doubt.
         _check_counts(dataset, graph, edges_certain=dataset.edges_certain and bool(unpinned))
     except (MemoryError, ImportError, Warning):
@@ -60,19 +72,20 @@ def _check_counts(dataset: Dataset, graph: TextGraph, edges_certain: bool) -> No
         if found.get(what, 0) != count
     }
     if list(wrong) == ["edges"] and not edges_certain:
-        message = f"{dataset.name}, {wrong['edges']}. The published count may include self-loops."
-        warn(message)
+        warn(f"{dataset.name}, {wrong['edges']}. The published count may include self-loops.")
     elif wrong:
         raise DataError(f"The counts are wrong ({'; '.join(wrong.values())})")
 
 
 def _advice(dataset: Dataset, sources: Sequence[Source], problems: dict[str, str], fetcher: Fetcher) -> str:
+    def place(file: File) -> str:
+        addresses = "\n    or ".join([*file.urls[:1], *file.elsewhere])
+        return f"    {addresses}\n        to {fetcher.folder / file.name}"
+
+    ways = [source.files for source in sources if all(file.urls or file.elsewhere for file in source.files)]
     lines = [f"Cannot load {dataset.name}. To supply it by hand, download"]
-    for source in sources:
-        if source is not sources[0]:
-            lines.append("or else")
-        lines += [f"    {file.urls[0]}\n        to {fetcher.folder / file.name}" for file in source.files]
-    lines.append("What went wrong:")
+    lines.append("\nor else\n".join("\n".join(map(place, files)) for files in ways))
+    lines.append("If you have a copy already, give its place as path=. What went wrong:")
     lines += [f"    {name}: {problem}" for name, problem in problems.items()]
     if fetcher.mirror:
         lines.append(

@@ -1,16 +1,17 @@
-"""Find a publisher's file on this computer, or fetch it whole from a mirror or the publisher."""
+"""Find a publisher's file on this computer, or fetch it from a mirror or the publisher."""
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote, urlsplit
 
 from graphicl_utils.errors import DataError
-from graphicl_utils.files import atomic, home
+from graphicl_utils.files import home
 
+from .hashing import digest
 from .publishers.raw import impostor
 from .spec import Dataset, File
 
@@ -23,15 +24,15 @@ class UnusableError(DataError):
 
 
 class Fetcher:
-    """Gets one dataset's files. With GRAPHICL_MIRROR set, it never calls a publisher."""
+    """Gets one dataset's files, looking first at the user's `own`. With a mirror, it calls no publisher."""
 
-    def __init__(self, dataset: Dataset, verify: bool = True) -> None:
+    def __init__(self, dataset: Dataset, verify: bool = True, own: Path | None = None) -> None:
         self.verify = verify
         self.folder = home() / "downloads" / dataset.name
         self.mirror = os.environ.get("GRAPHICL_MIRROR", "").strip()
         self.remote = self.mirror.lower().startswith(("http://", "https://"))
         self.subfolders = [dataset.name, *filter(None, [dataset.alias])]
-        self.places = [self.folder]
+        self.places = [own, own.parent, self.folder] if own else [self.folder]
         if self.mirror and not self.remote:
             self.places += [Path(self.mirror).expanduser().absolute() / name for name in self.subfolders]
         self.unreachable: set[str] = set()
@@ -52,12 +53,13 @@ class Fetcher:
             if not (fault := self._fault(file, path)):
                 return path
             problems.append(f"{path} {fault}{self.set_aside(path)}")
-        for url in self._addresses(file):
-            try:
-                return self._download(file, url)
-            except UnusableError as error:
-                problems.append(f"{public(url)} {error}")
-        raise UnusableError("; ".join(problems) or f"{file.name} is not in the mirror {self.places[1]}")
+        mirrored = [f"{self.mirror.rstrip('/')}/{name}/{quote(file.name)}" for name in self.subfolders]
+        for url in mirrored if self.remote else () if self.mirror else file.urls:
+            if not (fault := self._download(file, url)):
+                return self.folder / file.name
+            problems.append(f"{public(url)} {fault}")
+        where = "in the mirror" if self.mirror else "on this computer"
+        raise UnusableError("; ".join(problems) or f"{file.name} is not {where}")
 
     def set_aside(self, path: Path) -> str:
         """Rename a bad download, so that the next attempt fetches it afresh. Mirrors are never changed."""
@@ -68,64 +70,90 @@ class Fetcher:
         except OSError:
             return " (delete it)"
 
-    def _addresses(self, file: File) -> list[str]:
-        if self.remote:
-            return [f"{self.mirror.rstrip('/')}/{name}/{quote(file.name)}" for name in self.subfolders]
-        return [] if self.mirror else list(file.urls)
-
     def _fault(self, file: File, path: Path) -> str | None:
+        from pooch import file_hash
+
         if path.is_dir():
             return None
         try:
             with path.open("rb") as stream:
                 start = stream.read(1024)
-                if kind := impostor(start) if start else "empty":
-                    return f"is {kind}"
-                stream.seek(0)
-                if (
-                    self.pinned(file, path)
-                    and hashlib.file_digest(stream, "sha256").hexdigest() != file.sha256
-                ):
-                    return "has the wrong checksum"
         except OSError as error:
             return f"cannot be opened: {error.strerror}"
-        return None
+        if kind := impostor(start) if start else "empty":
+            return f"is {kind}"
+        return (
+            "has the wrong checksum" if self.pinned(file, path) and file_hash(path) != file.sha256 else None
+        )
 
-    def _download(self, file: File, url: str) -> Path:
+    def _download(self, file: File, url: str) -> str | None:
+        """Put the file in the downloads folder, or return what went wrong."""
         import requests
-        import urllib3
-        from tqdm.auto import tqdm
+        from filelock import FileLock
 
-        host = urlsplit(url).netloc
-        if host in self.unreachable:
-            raise UnusableError("cannot be reached")
-        # Some servers label a .gz file as compressed in transit; unpacking it would change its checksum.
-        packed = file.name.endswith(".gz")
-        headers = {"Accept-Encoding": "identity"} if packed else {}
-        with atomic(self.folder / file.name) as scratch:
-            try:
-                with requests.get(url, headers=headers, stream=True, timeout=TIMEOUT) as response:
-                    if response.status_code != 200:
-                        raise UnusableError(f"answered {response.status_code} {response.reason}")
-                    size = response.headers.get("Content-Length", "")
-                    bar = tqdm(
-                        desc=file.name,
-                        total=int(size) if size.isdecimal() else None,
-                        unit="B",
-                        unit_scale=True,
-                    )
-                    with bar, scratch.open("wb") as stream:
-                        for chunk in response.raw.stream(1 << 16, decode_content=not packed):
-                            stream.write(chunk)
-                            bar.update(response.raw.tell() - bar.n if bar.total else len(chunk))
-            except requests.RequestException as error:
-                self.unreachable.add(host)
-                raise UnusableError(f"cannot be reached ({type(error).__name__})") from None
-            except urllib3.exceptions.HTTPError:
-                raise UnusableError("broke off before the end") from None
-            if fault := self._fault(file, scratch):
-                raise UnusableError(fault)
-        return self.folder / file.name
+        if (host := urlsplit(url).netloc) in self.unreachable:
+            return "cannot be reached"
+        target = self.folder / file.name
+        part = target.with_name(f"{target.name}.{digest(url)[:8]}.part")
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            # Two notebooks that start together must not append to one file.
+            with FileLock(self.folder.with_suffix(".lock")):
+                if target.exists() and not self._fault(file, target):
+                    return None
+                _resume(url, part, f"Downloading {file.name}")
+                if not (fault := self._fault(file, part)):
+                    part.replace(target)
+                part.unlink(missing_ok=True)
+                return fault
+        except requests.HTTPError as error:
+            return f"answered {error.response.status_code} {error.response.reason}"
+        except requests.RequestException as error:
+            if _size(part):
+                return f"broke off after {_size(part):,} bytes. Try again, and it goes on from there"
+            self.unreachable.add(host)
+            return f"cannot be reached ({type(error).__name__})"
+        except OSError as error:
+            raise DataError(
+                f"Cannot write {target}: {error.strerror}. Set GRAPHICL_HOME to a folder that has room."
+            ) from error
+
+
+def _resume(url: str, part: Path, title: str) -> None:
+    """Append what `part` still lacks, going on after each break for as long as that gains anything."""
+    import pooch
+    import requests
+    from tqdm.auto import tqdm
+
+    version = part.with_suffix(".version")
+
+    def begin(response: Any, **_: object) -> None:
+        if response.status_code == 200:  # the server sends it all, as the file changed or it cannot resume
+            stream.truncate(0)
+            version.write_text(response.headers.get("ETag") or response.headers.get("Last-Modified", ""))
+        if ".gz." in part.name or ".tgz." in part.name:  # some servers call these compressed in transit
+            response.raw.headers.discard("Content-Encoding")
+
+    while True:
+        headers: dict[str, str | None] = {"Accept-Encoding": "identity"}
+        if (before := _size(part)) and version.exists():
+            headers |= {"Range": f"bytes={before}-", "If-Range": version.read_text() or None}
+        try:
+            with part.open("ab") as stream, tqdm(desc=title, total=1, unit="B", unit_scale=True) as bar:
+                options = {"headers": headers, "timeout": TIMEOUT, "hooks": {"response": begin}}
+                pooch.HTTPDownloader(bar, chunk_size=1 << 16, **options)(url, stream, None)
+            return version.unlink(missing_ok=True)
+        except requests.RequestException as error:
+            if (
+                getattr(error.response, "status_code", None) == 416 and before
+            ):  # nothing lies beyond our bytes
+                part.unlink()
+            elif _size(part) <= before:
+                raise
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0
 
 
 def public(url: str) -> str:

@@ -16,6 +16,7 @@ from graphicl_utils.files import atomic, home
 from .graph import TextGraph
 from .hashing import digest
 from .hub import load_cached_first
+from .progress import waiting
 
 DEFAULT_EMBEDDINGS = "sentence-transformers/all-MiniLM-L6-v2"
 ALIASES = {"sbert": DEFAULT_EMBEDDINGS, "bert": "google-bert/bert-base-uncased"}
@@ -32,7 +33,8 @@ def embed(graph: TextGraph, source: Source = DEFAULT_EMBEDDINGS) -> Matrix:
     if not is_name(source):
         return given_matrix(graph, source)
     if source == "tfidf":
-        return _tfidf(graph.texts())
+        with waiting("Computing TF-IDF vectors"):
+            return _tfidf(graph.texts())
     return _encode(graph.texts(), ALIASES.get(str(source), str(source)))
 
 
@@ -102,7 +104,8 @@ def chunk_files(texts: list[str], model: str) -> list[tuple[Path, list[str]]]:
 
 def load_encoder(model: str) -> Any:
     """Return a sentence-transformers model, downloading it only if it is not on this machine."""
-    library = require("sentence_transformers", 'Embedding by a model (embeddings="tfidf" needs none)')
+    with waiting("Starting sentence-transformers"):
+        library = require("sentence_transformers", 'Embedding by a model (embeddings="tfidf" needs none)')
     return load_cached_first(model, lambda **where: library.SentenceTransformer(model, **where))
 
 
@@ -113,7 +116,9 @@ def _encode(texts: list[str], model: str) -> NDArray[np.float32]:
     if missing := [(path, chunk) for path, chunk in chunks if _read(path, len(chunk)) is None]:
         encoder = load_encoder(model)
         done = len(texts) - sum(len(chunk) for _, chunk in missing)
-        with tqdm(total=len(texts), initial=done, desc="Embedding", unit="node", leave=False) as progress:
+        with tqdm(
+            total=len(texts), initial=done, desc="Embedding texts", unit="node", leave=False
+        ) as progress:
             for path, chunk in missing:
                 with atomic(path) as scratch:
                     np.save(scratch, encoder.encode(chunk, batch_size=16, show_progress_bar=False))

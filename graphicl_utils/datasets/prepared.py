@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -62,9 +61,7 @@ def _graph(table: pa.Table, facts: dict) -> TextGraph:
         name: table[name].combine_chunks() for name in ("neighbors", "arcs") if name in table.column_names
     }
     edges = np.column_stack([lists["neighbors"].value_parent_indices(), lists["neighbors"].flatten()])
-    arcs: pd.DataFrame | None = None
-    if "arcs" in lists:
-        arcs = pa.Table.from_struct_array(lists["arcs"].flatten()).to_pandas()
+    arcs = pa.Table.from_struct_array(lists["arcs"].flatten()).to_pandas() if "arcs" in lists else None
     info = GraphInfo(**facts.get("info", {}), notes=facts["notes"])
     return TextGraph(table.drop_columns(list(lists)).to_pandas(), edges, facts["classes"], info, arcs)
 
@@ -74,6 +71,6 @@ def read(dataset: Dataset, path: Path) -> TextGraph | None:
     with suppress(DamagedError):
         graph = from_parquet(path)
         if dataset.info.notes.items() <= graph.info.notes.items():
-            graph.info = replace(dataset.info, notes=graph.info.notes)
+            graph.info = replace(dataset.info, notes=graph.info.notes, inverses=graph.info.inverses)
             return graph
     return None

@@ -1,14 +1,9 @@
-"""What the kit knows about a named dataset. To add one, write a `Dataset` and list it in `__init__.py`."""
+"""What the kit knows about a named dataset. Each module in `publishers` describes its own this way."""
 
 from __future__ import annotations
 
-import html
-import re
-import zipfile
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -19,7 +14,7 @@ Tables = tuple[pd.DataFrame, ArrayLike, list[str]]
 """Nodes, edges and classes, as `TextGraph` takes them."""
 TAPE = "He et al., Harnessing Explanations (TAPE), arXiv:2305.19523"
 OGB = "Hu et al., Open Graph Benchmark, arXiv:2005.00687"
-TAGS = re.compile(r"</?(?:br|p|b|i|u|li|ul|ol|div|span|strong|em|h\d)\b[^<>]*>", re.I)
+CITES = ("cites", "is cited by")
 
 
 @dataclass(frozen=True)
@@ -27,10 +22,12 @@ class File:
     """One of a publisher's files. A mirror holds it as `<dataset>/<name>`."""
 
     name: str
-    urls: tuple[str, ...]
+    urls: tuple[str, ...] = ()
     sha256: str | None = None
     others: tuple[str, ...] = ()
     """Other names that a local copy may have, such as the folder that a zip unpacks to."""
+    elsewhere: tuple[str, ...] = ()
+    """Copies that nobody vouches for. Users are told of them, but the kit never fetches one."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +41,8 @@ class Source:
     """How it may differ from the first source. Users are warned of it."""
     automatic: bool = True
     """False for a release that is known to differ, and so is read only on request."""
+    verbs: tuple[str, str] | None = None
+    """What an edge says forwards and backwards, if the release lists its edges in their direction."""
 
 
 @dataclass(frozen=True)
@@ -70,9 +69,14 @@ class Dataset:
         return self.info.name
 
 
-def hub(repository: str, path: str, revision: str = "main") -> str:
-    """Return the address of a file in a Hugging Face dataset."""
-    return f"https://huggingface.co/datasets/{repository}/resolve/{revision}/{path}"
+def under(base: str, checksums: Mapping[str, str | None]) -> tuple[File, ...]:
+    """Return the files with these names and SHA-256 checksums in the folder at an address."""
+    return tuple(File(name, (f"{base}/{name}",), sha256) for name, sha256 in checksums.items())
+
+
+def hub(repository: str, revision: str = "main") -> str:
+    """Return the address of a Hugging Face dataset's files."""
+    return f"https://huggingface.co/datasets/{repository}/resolve/{revision}"
 
 
 def drive(identifier: str) -> str:
@@ -80,45 +84,8 @@ def drive(identifier: str) -> str:
     return f"https://drive.usercontent.google.com/download?id={identifier}&confirm=t"
 
 
-def read_csv(path: Path) -> pd.DataFrame:
-    """Read a publisher's CSV as text, so that `007`, `NA` and `None` stay as written."""
-    return pd.read_csv(path, dtype="str", keep_default_na=False, encoding="utf-8-sig")
-
-
-def squeeze(texts: pd.Series) -> pd.Series:
-    """Collapse each run of white space to one space."""
-    return texts.map(lambda text: " ".join(text.split()))
-
-
-def unmark(texts: pd.Series) -> pd.Series:
-    """Turn the HTML entities and tags in a shop's text into plain text."""
-    return squeeze(texts.map(lambda text: TAGS.sub(" ", html.unescape(text))))
-
-
-def split_column(count: int, members: Mapping[str, ArrayLike]) -> pd.Series:
-    """Return each node's part, from the node indices in each part."""
-    parts = pd.Series(None, range(count), "str")
-    for part, indices in members.items():
-        parts.iloc[indices] = part
-    return parts
-
-
-@contextmanager
-def inside(path: Path, top: str) -> Iterator[Path | zipfile.Path]:
-    """Yield the folder `top` in a zip, or in the folder that the zip was unpacked to."""
-    if path.is_dir():
-        yield path / top if (path / top).is_dir() else path
-        return
-    with zipfile.ZipFile(path) as archive:
-        root = zipfile.Path(archive)
-        yield root / top if (root / top).exists() else root
-
-
 def graph_com(folder: str, graph_sha256: str, texts_sha256: str) -> tuple[File, ...]:
     """Return the files of one graph in Graph-COM's release."""
-    revision = "4a59e25d4ed77b6541d6830ef89be99942a01394"
+    base = hub("Graph-COM/Text-Attributed-Graphs", "4a59e25d4ed77b6541d6830ef89be99942a01394")
     checksums = {"processed_data.pt": graph_sha256, "raw_texts.pt": texts_sha256, "categories.csv": None}
-    return tuple(
-        File(name, (hub("Graph-COM/Text-Attributed-Graphs", f"{folder}/{name}", revision),), sha256)
-        for name, sha256 in checksums.items()
-    )
+    return under(f"{base}/{folder}", checksums)

@@ -1,6 +1,7 @@
 """A loopback web server, and a way to point a real loader at small stand-in files."""
 
 import threading
+import zlib
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -16,8 +17,15 @@ class Handler(BaseHTTPRequestHandler):
         if not path.is_file():
             return self.send_error(404)
         content = path.read_bytes()
-        self.send_response(200)
-        for name, value in {"Content-Length": len(content), **self.server.extra}.items():
+        version, start = f'"{zlib.crc32(content)}"', 0
+        if self.server.resumes and self.headers["Range"] and self.headers["If-Range"] in (None, version):
+            start = int(self.headers["Range"].removeprefix("bytes=").rstrip("-"))
+            if start >= len(content):
+                return self.send_error(416)
+        self.server.starts.append(start)
+        content = content[start:]
+        self.send_response(206 if start else 200)
+        for name, value in {"Content-Length": len(content), "ETag": version, **self.server.extra}.items():
             if value is not None:
                 self.send_header(name, value)
         self.end_headers()
@@ -32,6 +40,7 @@ def server(tmp_path, home, monkeypatch):
     """Serve `server.folder` as the mirror. `stop_after` and `extra` (headers) make it misbehave."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.folder, server.asked, server.extra, server.stop_after = tmp_path / "served", [], {}, None
+        server.resumes, server.starts = True, []
         server.url = f"http://127.0.0.1:{server.server_port}"
         server.folder.mkdir()
         monkeypatch.setenv("GRAPHICL_MIRROR", server.url)

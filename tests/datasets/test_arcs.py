@@ -50,3 +50,15 @@ def test_any_graph_comes_back_from_parquet(graph, toy):
         pd.testing.assert_frame_equal(again.nodes, original.nodes)
     with pytest.raises(gi.GraphICLError, match="damaged"):
         from_parquet(io.BytesIO(file.getvalue()[:-20]))
+
+
+def test_cora_keeps_who_cites_whom_only_on_request(cora, mirror):
+    graph = gi.load("cora", directed=True)
+    listed = pd.read_csv(mirror / "cora/graph.csv", dtype=str).to_numpy().tolist()
+    assert sorted(graph.nodes["id"].to_numpy()[graph.arcs[["source", "target"]]].tolist()) == sorted(listed)
+    assert graph.replace(arcs=None).fingerprint() == cora.fingerprint()
+    again = gi.load("cora", directed=True)
+    assert (again.fingerprint(), gi.load("cora").arcs) == (graph.fingerprint(), None)
+    assert {again.relation(u, v) for u, v in again.edges} == {"cites", "is cited by", "cites and is cited by"}
+    with pytest.raises(gi.GraphICLError, match="no direction"):
+        gi.load("photo", directed=True)

@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import json
 import socket
+import time
 from dataclasses import replace
 
 import pandas as pd
@@ -13,8 +14,10 @@ import pytest
 import graphicl_utils as gi
 from graphicl_utils import datasets
 from graphicl_utils.cli import main
+from graphicl_utils.datasets import progress
 from graphicl_utils.datasets.graph import GraphInfo
-from graphicl_utils.datasets.spec import Dataset, File, Source, read_csv
+from graphicl_utils.datasets.publishers.tables import read_csv
+from graphicl_utils.datasets.spec import Dataset, File, Source
 
 CONTENT = b"id,title,label\n007,First,A\nNA,Second,B\nc,Third,A\n"
 SHA256 = hashlib.sha256(CONTENT).hexdigest()
@@ -40,7 +43,7 @@ def publish(server, monkeypatch):
 
 
 def kept(home):
-    return sorted(path.name for path in home.rglob("*") if path.is_file())
+    return sorted(path.name for path in home.rglob("*") if path.is_file() and path.suffix != ".lock")
 
 
 def test_downloads_once_with_progress_and_prepares_the_same_graph(publish, server, home, capsys):
@@ -81,11 +84,67 @@ def test_an_interrupted_download_is_not_taken_for_a_whole_one(
     publish(sha256=sha256)
     server.stop_after = CONTENT.index(b"c,Third")
     server.extra = {} if announces_length else {"Content-Length": None}
-    with pytest.raises(gi.GraphICLError, match=r"broke off|wrong checksum|damaged"):
+    with pytest.raises(gi.GraphICLError, match=r"cannot be reached|wrong checksum|damaged"):
         gi.load("demo")
-    assert kept(home) in ([], ["demo.csv.rejected"])
+    assert not datasets.available("demo")
     server.stop_after = None
     assert len(gi.load("demo")) == 3
+
+
+LONG = CONTENT.replace(b"Second", b"word " * 60_000)
+LONG_SHA256 = hashlib.sha256(LONG).hexdigest()
+
+
+def test_a_download_goes_on_from_each_break(publish, server, home):
+    publish(LONG, LONG_SHA256)
+    server.stop_after = 1 << 17
+    assert len(gi.load("demo")) == 3
+    assert server.starts == [0, 1 << 17, 1 << 18]
+    assert kept(home) == ["demo.csv", "demo.first.parquet"]
+
+
+@pytest.mark.parametrize(
+    ("resumes", "later", "start"),
+    [(True, LONG, 1 << 17), (False, LONG, 0), (True, LONG.replace(b"word", b"WORD"), 0)],
+    ids=["resumed", "server cannot resume", "file changed"],
+)
+def test_a_later_load_keeps_what_arrived_if_it_can(publish, server, home, resumes, later, start):
+    publish(LONG, None)
+    server.stop_after, server.resumes = 1 << 17, False
+    with pytest.raises(gi.GraphICLError, match="broke off after 131,072 bytes"):
+        gi.load("demo")
+    publish(later, None)
+    server.stop_after, server.resumes = None, resumes
+    gi.load("demo")
+    assert (server.starts[-1], (home / "downloads/demo/demo.csv").read_bytes()) == (start, later)
+
+
+def test_a_part_that_is_already_whole_is_fetched_again(publish, server, home):
+    publish(LONG, LONG_SHA256)
+    server.stop_after, server.resumes = 1 << 17, False
+    with pytest.raises(gi.GraphICLError, match="broke off"):
+        gi.load("demo")
+    next(home.rglob("*.part")).write_bytes(LONG)
+    server.stop_after, server.resumes = None, True
+    assert len(gi.load("demo")) == 3
+
+
+def test_a_long_preparation_is_named(publish, monkeypatch, capsys):
+    def slow(path):
+        for _ in range(1000):
+            seen.append(capsys.readouterr().err)
+            if "Preparing demo" in seen[-1]:
+                break
+            time.sleep(0.01)
+        return read(path)
+
+    seen = []
+    publish()
+    dataset = datasets.DATASETS["demo"]
+    datasets.DATASETS["demo"] = replace(dataset, sources=(replace(dataset.sources[0], read=slow),))
+    monkeypatch.setattr(progress, "PATIENCE", 0)
+    gi.load("demo")
+    assert "Preparing demo" in seen[-1]
 
 
 @pytest.mark.parametrize(

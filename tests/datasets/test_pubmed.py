@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import tarfile
 
 import numpy as np
 import pandas as pd
@@ -109,3 +110,26 @@ def test_more_than_one_missing_record_is_refused(home, real_data, papers):
     with pytest.raises(gi.GraphICLError, match="no record for 2 papers"):
         gi.load("pubmed")
     assert (home / "downloads/pubmed/PubMed_orig/pubmed.json").is_file()
+
+
+def test_a_users_own_pubmed_json_joins_the_published_graph(server, tmp_path, real_data, papers, pairs):
+    write_tape(tmp_path / "tar/Pubmed-Diabetes", real_data, papers, gaps=0)
+    own = (tmp_path / "tar/Pubmed-Diabetes/pubmed.json").rename(tmp_path / "pubmed.json")
+    (server.folder / "pubmed").mkdir()
+    with tarfile.open(server.folder / "pubmed/Pubmed-Diabetes.tgz", "w:gz", compresslevel=1) as archive:
+        archive.add(tmp_path / "tar/Pubmed-Diabetes", "Pubmed-Diabetes")
+    with pytest.raises(gi.GraphICLError, match=r"(?s)LLM4NG.*FairLLM4Graph.*pubmed\.json.*path="):
+        gi.load("pubmed")
+    with pytest.raises(gi.GraphICLError, match=r"these names.*pubmed\.json"):
+        gi.load("pubmed", path=tmp_path / "other.json")
+    graph = gi.load("pubmed", path=own)
+    check(graph, papers, pairs)
+    own.unlink()
+    assert gi.load("pubmed").fingerprint() == graph.fingerprint()
+
+
+def test_tables_beside_pubmed_json_need_no_network_and_give_direction(tmp_path, real_data, papers):
+    write_tape(tmp_path / "mine", real_data, papers)
+    graph = gi.load("pubmed", path=tmp_path / "mine/pubmed.json", directed=True)
+    citing, cited = (papers["year"].to_numpy()[graph.arcs[end]] for end in ("source", "target"))
+    assert len(graph.arcs) == 44_335 and np.mean(citing >= cited) > 0.999

@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 
 from graphicl_utils.datasets.graph import GraphInfo
-from graphicl_utils.datasets.spec import Dataset, File, Source, Tables, drive, hub, read_csv, unmark
+from graphicl_utils.datasets.spec import Dataset, File, Source, Tables, drive, hub
 from graphicl_utils.errors import DataError
 
 from .releases import split_texts
+from .tables import read_csv, unmark
 
 Layout = Callable[[pd.Series], pd.DataFrame]
 
@@ -42,17 +43,25 @@ REVIEWS: Kind = ("product", lambda texts: texts.to_frame("body"), "Each is known
 BOOKS: Kind = ("book", split_texts, "Each is known by its title and description.")
 
 
-def _amazon(
-    name: str,
-    subject: str,
-    kind: Kind,
-    stem: str,
-    drive_id: str,
-    counts: tuple[int, int, int],
-    published: tuple[int, int, int],
-    remark: str = "",
-) -> Dataset:
-    noun, layout, text = kind
+# Each graph's CSV by its name on Hugging Face and its id on Google Drive.
+FILES = {
+    "sports": ("Fitness", "1XyI6TbW9sXU0rIDcQLi0UJTrlKWHuabI"),
+    "computers": ("Computers", "1vwaeZqTogyfxjiPW6-sKNY_Pwg0GPylw"),
+    "photo": ("Photo", "1HhR-XIga6x00r1eWqBl_y5oHhIKnBFtw"),
+    "children": ("Children", "1mERB7AF31EGHbyfvQpKholgk1cTSCKBj"),
+    "history": ("History", "1gpBLHC6dbcpy9Ug_cvaEEzEegnRJ9dsQ"),
+}
+LOOPS = "Table 9's edges include one self-loop for each node."
+REMARKS = {
+    "sports": LOOPS,
+    "children": LOOPS,
+    "history": "Table 9 prints 13 classes, but the data and Table 13 have 12.",
+}
+Counts = tuple[int, int, int]
+
+
+def _amazon(name: str, subject: str, kind: Kind, counts: Counts, published: Counts) -> Dataset:
+    (noun, layout, text), (stem, drive_id) = kind, FILES[name]
     info = GraphInfo(
         name,
         noun=noun,
@@ -64,7 +73,7 @@ def _amazon(
     )
     older = "Sports_Fitness_Final.csv" if stem == "Fitness" else f"{stem}_Final.csv"
     file = File(
-        f"{stem}.csv", (hub("Sherirto/CSTAG", f"{stem}/{stem}.csv"), drive(drive_id)), others=(older,)
+        f"{stem}.csv", (f"{hub('Sherirto/CSTAG')}/{stem}/{stem}.csv", drive(drive_id)), others=(older,)
     )
     return Dataset(
         info,
@@ -72,59 +81,15 @@ def _amazon(
         dict(zip(("nodes", "edges", "classes"), counts, strict=True)),
         edges_certain=name == "children",
         published=published,
-        remark=remark,
+        remark=REMARKS.get(name, ""),
         alias=f"amazon-{name}",
     )
 
 
-LOOPS = "Table 9's edges include one self-loop for each node."
-AMAZON = (
-    _amazon(
-        "sports",
-        "sports and fitness department",
-        TITLES,
-        "Fitness",
-        "1XyI6TbW9sXU0rIDcQLi0UJTrlKWHuabI",
-        (173055, 1510067, 13),
-        (173055, 1946555, 13),
-        LOOPS,
-    ),
-    _amazon(
-        "computers",
-        "computer department",
-        REVIEWS,
-        "Computers",
-        "1vwaeZqTogyfxjiPW6-sKNY_Pwg0GPylw",
-        (87229, 628274, 10),
-        (87229, 721107, 10),
-    ),
-    _amazon(
-        "photo",
-        "camera and photo department",
-        REVIEWS,
-        "Photo",
-        "1HhR-XIga6x00r1eWqBl_y5oHhIKnBFtw",
-        (48362, 436891, 12),
-        (48362, 500939, 12),
-    ),
-    _amazon(
-        "children",
-        "shelves for children",
-        BOOKS,
-        "Children",
-        "1mERB7AF31EGHbyfvQpKholgk1cTSCKBj",
-        (76875, 1162522, 24),
-        (76875, 1631453, 24),
-        LOOPS,
-    ),
-    _amazon(
-        "history",
-        "history shelves",
-        BOOKS,
-        "History",
-        "1gpBLHC6dbcpy9Ug_cvaEEzEegnRJ9dsQ",
-        (41551, 251590, 12),
-        (41551, 358574, 13),
-        "Table 9 prints 13 classes, but the data and Table 13 have 12.",
-    ),
+SPORTS = _amazon(
+    "sports", "sports and fitness department", TITLES, (173055, 1510067, 13), (173055, 1946555, 13)
 )
+COMPUTERS = _amazon("computers", "computer department", REVIEWS, (87229, 628274, 10), (87229, 721107, 10))
+PHOTO = _amazon("photo", "camera and photo department", REVIEWS, (48362, 436891, 12), (48362, 500939, 12))
+CHILDREN = _amazon("children", "shelves for children", BOOKS, (76875, 1162522, 24), (76875, 1631453, 24))
+HISTORY = _amazon("history", "history shelves", BOOKS, (41551, 251590, 12), (41551, 358574, 13))

@@ -11,22 +11,12 @@ from pathlib import Path
 import pandas as pd
 
 from graphicl_utils.datasets.graph import PARTS, GraphInfo
-from graphicl_utils.datasets.spec import (
-    OGB,
-    Dataset,
-    File,
-    Source,
-    Tables,
-    hub,
-    inside,
-    read_csv,
-    split_column,
-    squeeze,
-)
+from graphicl_utils.datasets.spec import CITES, OGB, Dataset, File, Source, Tables, hub, under
 from graphicl_utils.errors import DataError
 
 from .raw import GZIP
 from .releases import read_release
+from .tables import inside, read_csv, split_column, squeeze
 
 # In the order of OGB's labels.
 LONG_NAMES = {
@@ -122,13 +112,8 @@ def read_llmnodebed(graph: Path) -> Tables:
 
 
 def read_2023(ids: Path, titles: Path, labels: Path, edges: Path, *parts: Path) -> Tables:
-    nodes = pd.DataFrame(
-        {
-            "id": read_csv(ids)["ids"],
-            "title": squeeze(read_csv(titles)["titles"]),
-            "label": read_csv(labels)["labels"],
-        }
-    )
+    nodes = pd.DataFrame({"id": read_csv(ids)["ids"], "title": squeeze(read_csv(titles)["titles"])})
+    nodes["label"] = read_csv(labels)["labels"]
     members = {part: pd.read_csv(path).iloc[:, 0] for part, path in zip(PARTS, parts, strict=True)}
     nodes["split"] = split_column(len(nodes), members)
     return nodes, pd.read_csv(edges)[["source", "target"]].to_numpy(), list(LONG_NAMES_2023)
@@ -154,12 +139,14 @@ ARXIV = Dataset(
         notes={"class_names": LONG_NAMES},
     ),
     (
-        Source("ogb", read_ogb, (GRAPH, File("titleabs.tsv.gz", (f"{TEXT_URL}.gz",), TEXT_SHA256))),
-        Source("ogb-uncompressed", read_ogb, (GRAPH, File("titleabs.tsv", (TEXT_URL,)))),
+        Source(
+            "ogb", read_ogb, (GRAPH, File("titleabs.tsv.gz", (f"{TEXT_URL}.gz",), TEXT_SHA256)), verbs=CITES
+        ),
+        Source("ogb-uncompressed", read_ogb, (GRAPH, File("titleabs.tsv", (TEXT_URL,))), verbs=CITES),
         Source(
             "llmnodebed",
             read_llmnodebed,
-            (File("arxiv.pt", (hub("xxwu/LLMNodeBed", "arxiv.pt"),)),),
+            under(hub("xxwu/LLMNodeBed"), {"arxiv.pt": None}),
             caveat="It may not keep titles apart from abstracts, and its ids are row numbers.",
         ),
     ),
@@ -184,6 +171,7 @@ ARXIV_2023 = Dataset(
         terms="No licence is stated for the data.",
         notes={"class_names": LONG_NAMES_2023},
     ),
-    (Source("csv", read_2023, tuple(File(f"{n}.csv.gz", (f"{BASE_2023}/{n}.csv.gz",)) for n in NAMES_2023)),),
+    # A quarter of its edges point to a later paper, so their order is not who cites whom.
+    (Source("csv", read_2023, under(BASE_2023, {f"{name}.csv.gz": None for name in NAMES_2023})),),
     {"nodes": 33868, "edges": 303379, "classes": 39, "train": 19461, "valid": 4682, "test": 668},
 )

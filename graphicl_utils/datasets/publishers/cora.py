@@ -7,9 +7,10 @@ from pathlib import Path
 import pandas as pd
 
 from graphicl_utils.datasets.graph import GraphInfo
-from graphicl_utils.datasets.spec import TAPE, Dataset, File, Source, Tables, graph_com, read_csv, squeeze
+from graphicl_utils.datasets.spec import CITES, TAPE, Dataset, Source, Tables, graph_com, under
 
 from .releases import read_release
+from .tables import read_csv, squeeze
 
 CLASSES = [
     "Case Based",
@@ -31,14 +32,8 @@ CHECKSUMS = {
 def read_csvs(texts: Path, labels: Path, citations: Path) -> Tables:
     papers = read_csv(texts)
     topics = read_csv(labels).set_index("paper_id")["label"].str.replace("_", " ")
-    nodes = pd.DataFrame(
-        {
-            "id": papers["paper_id"],
-            "title": squeeze(papers["title"]),
-            "body": squeeze(papers["abstract"]),
-            "label": papers["paper_id"].map(topics),
-        }
-    )
+    nodes = papers[["title", "abstract"]].apply(squeeze).rename(columns={"abstract": "body"})
+    nodes = nodes.assign(id=papers["paper_id"], label=papers["paper_id"].map(topics))
     edges = pd.Index(nodes["id"]).get_indexer(read_csv(citations).to_numpy().ravel()).reshape(-1, 2)
     return nodes, edges, CLASSES
 
@@ -57,7 +52,7 @@ CORA = Dataset(
         terms="No licence is stated for the data.",
     ),
     (
-        Source("csv", read_csvs, tuple(File(n, (f"{BASE}/{n}",), sha) for n, sha in CHECKSUMS.items())),
+        Source("csv", read_csvs, under(BASE, CHECKSUMS), verbs=CITES),
         Source(
             "graph-com",
             read_graph_com,

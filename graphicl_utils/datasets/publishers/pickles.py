@@ -21,19 +21,8 @@ from graphicl_utils.errors import DataError, GraphICLError
 from .raw import ZIP, check_limit, peek
 
 LIBRARIES = {"torch", "torch_geometric", "torch_sparse", "numpy", "scipy", "pandas", "collections"}
-BUILT_INS = {
-    "set",
-    "frozenset",
-    "slice",
-    "range",
-    "list",
-    "dict",
-    "int",
-    "long",
-    "object",
-    "bytes",
-    "bytearray",
-}
+CONTAINERS = {"set", "frozenset", "slice", "range", "list", "dict", "bytes", "bytearray"}
+BUILT_INS = {"int", "long", "object", *CONTAINERS}
 STORAGES = {
     "LongStorage": "<i8",
     "IntStorage": "<i4",

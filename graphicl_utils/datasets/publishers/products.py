@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from graphicl_utils.datasets.graph import GraphInfo
-from graphicl_utils.datasets.spec import OGB, TAPE, Dataset, File, Source, Tables, hub, read_csv, unmark
+from graphicl_utils.datasets.spec import OGB, TAPE, Dataset, Source, Tables, hub, under
 from graphicl_utils.errors import DataError
 
 from .pickles import opened
 from .releases import Data
+from .tables import read_csv, unmark
 
 # OGB's names in label order. Its name for label 24 is empty, and five classes have no node in the subset.
 NAMES = (
@@ -51,6 +52,10 @@ def read(graph: Path, texts: Path) -> Tables:
 
 BASE = "https://raw.githubusercontent.com/XiaoxinHe/TAPE/d9881f7e277823d0c3a56851c6ccd0412adc773f/dataset"
 STEM = "ogbn-products_subset"
+GRAPH = {f"{STEM}.pt": "70bc85fcbc20c65637729abda51f996bb46fdbfc98145d07ec3855a2ba1779e4"}
+TEXTS = {f"{STEM}.csv": "87b3733d24563efda4aaf2e03b42f3acba9a61daa9e5c3d40c8f25f822f45137"}
+TAPE_FILES = (*under(f"{BASE}/ogbn_products", GRAPH), *under(f"{BASE}/ogbn_products_orig", TEXTS))
+TAGLAS_FILES = under(f"{hub('WFRaain/TAG_datasets')}/products", {f"{STEM}.pt": None, f"{STEM}.csv.gz": None})
 PRODUCTS = Dataset(
     GraphInfo(
         "products",
@@ -61,32 +66,7 @@ PRODUCTS = Dataset(
         citation=f"{OGB}; subset and text from {TAPE}.",
         terms="OGB names an Amazon licence, whose text could not be found.",
     ),
-    (
-        Source(
-            "tape",
-            read,
-            (
-                File(
-                    f"{STEM}.pt",
-                    (f"{BASE}/ogbn_products/{STEM}.pt",),
-                    "70bc85fcbc20c65637729abda51f996bb46fdbfc98145d07ec3855a2ba1779e4",
-                ),
-                File(
-                    f"{STEM}.csv",
-                    (f"{BASE}/ogbn_products_orig/{STEM}.csv",),
-                    "87b3733d24563efda4aaf2e03b42f3acba9a61daa9e5c3d40c8f25f822f45137",
-                ),
-            ),
-        ),
-        Source(
-            "taglas",
-            read,
-            tuple(
-                File(name, (hub("WFRaain/TAG_datasets", f"products/{name}"),))
-                for name in (f"{STEM}.pt", f"{STEM}.csv.gz")
-            ),
-        ),
-    ),
+    (Source("tape", read, TAPE_FILES), Source("taglas", read, TAGLAS_FILES)),
     {"nodes": 54025, "edges": 72319, "classes": 47, "train": 14708, "valid": 1572, "test": 37745},
     published=(54025, 74420, 47),
     remark="Five of OGB's 47 classes have no node in this subset.",

@@ -4,25 +4,17 @@ from __future__ import annotations
 
 import json
 import re
+import tarfile
 from pathlib import Path
 
 import pandas as pd
 
 from graphicl_utils.datasets.graph import GraphInfo
-from graphicl_utils.datasets.spec import (
-    TAPE,
-    Dataset,
-    File,
-    Source,
-    Tables,
-    drive,
-    graph_com,
-    inside,
-    squeeze,
-)
+from graphicl_utils.datasets.spec import CITES, TAPE, Dataset, File, Source, Tables, drive, graph_com
 from graphicl_utils.errors import DataError
 
 from .releases import read_release
+from .tables import inside, squeeze
 
 SPELLINGS = {
     "Experimentally induced diabetes": r"experiment",
@@ -30,6 +22,7 @@ SPELLINGS = {
     "Type 2 diabetes": r"type\W*2",
 }
 CLASSES = list(SPELLINGS)
+TABS = ("Pubmed-Diabetes.NODE.paper.tab", "Pubmed-Diabetes.DIRECTED.cites.tab")
 
 
 def read_graph_com(graph: Path, texts: Path, categories: Path) -> Tables:
@@ -46,18 +39,29 @@ def read_graph_com(graph: Path, texts: Path, categories: Path) -> Tables:
 
 def read_tape(release: Path) -> Tables:
     with inside(release, "PubMed_orig") as folder:
-        papers, citations = (
-            [
-                line.split("\t")
-                for line in (folder / "data" / name).read_text("utf-8").splitlines()[2:]
-                if line
-            ]
-            for name in ("Pubmed-Diabetes.NODE.paper.tab", "Pubmed-Diabetes.DIRECTED.cites.tab")
+        return _join(
+            *((folder / name).read_bytes() for name in ("pubmed.json", *(f"data/{t}" for t in TABS)))
         )
-        records = json.loads((folder / "pubmed.json").read_bytes())
+
+
+def read_linqs(texts: Path, release: Path) -> Tables:
+    with tarfile.open(release) as archive:
+        members = {
+            Path(member.name).name: archive.extractfile(member) for member in archive if member.isfile()
+        }
+        return _join(texts.read_bytes(), *(members[name].read() for name in TABS))  # type: ignore[union-attr]
+
+
+def read_unpacked(*paths: Path) -> Tables:
+    return _join(*(path.read_bytes() for path in paths))
+
+
+def _join(texts: bytes, *tabs: bytes) -> Tables:
+    """Give the papers and citations of the LINQS tables their text from TAPE's pubmed.json."""
+    papers, citations = ([line.split("\t") for line in tab.decode().splitlines()[2:] if line] for tab in tabs)
     ids = pd.Index([fields[0] for fields in papers])
     # TAPE pairs records with nodes by position, which would hide a record that is out of place.
-    by_pmid = {str(record["PMID"]): record for record in records if "PMID" in record}
+    by_pmid = {str(record["PMID"]): record for record in json.loads(texts) if "PMID" in record}
     if len(lost := ids.difference(list(by_pmid))) > 1:  # the published file has one gap
         raise DataError(f"pubmed.json has no record for {len(lost):,} papers, such as PMID {lost[0]}.")
     nodes = pd.DataFrame({"id": ids})
@@ -68,6 +72,21 @@ def read_tape(release: Path) -> Tables:
     return nodes, ids.get_indexer(ends).reshape(-1, 2), CLASSES
 
 
+GRAPH_COM = graph_com(
+    "pubmed",
+    "10294c852137b76a5fa37303e244ff40d4a86a3823f0a847049bb170b74eb0e1",
+    "04a46051013658f98223b91babee0918ed06363d2aa0f351115a873859262cb0",
+)
+ZIP = File("PubMed_orig.zip", (drive("1sYZX-jP6H8OkopVa9cp8-KXdEti5ki_W"),), others=("PubMed_orig",))
+TEXTS = File(
+    "pubmed.json",
+    elsewhere=(
+        "https://github.com/jianxiangyu/LLM4NG/blob/d0d2904/dataset/PubMed_orig/pubmed.json",
+        "https://github.com/lrlbbzl/FairLLM4Graph/blob/ae5d643/data/pubmed/pubmed.json",
+    ),
+)
+LINQS = File("Pubmed-Diabetes.tgz", ("https://linqs-data.soe.ucsc.edu/public/Pubmed-Diabetes.tgz",))
+UNPACKED = [File(name, others=(f"data/{name}", f"Pubmed-Diabetes/data/{name}")) for name in TABS]
 PUBMED = Dataset(
     GraphInfo(
         "pubmed",
@@ -79,24 +98,10 @@ PUBMED = Dataset(
         terms="No licence is stated for the data.",
     ),
     (
-        Source(
-            "graph-com",
-            read_graph_com,
-            graph_com(
-                "pubmed",
-                "10294c852137b76a5fa37303e244ff40d4a86a3823f0a847049bb170b74eb0e1",
-                "04a46051013658f98223b91babee0918ed06363d2aa0f351115a873859262cb0",
-            ),
-        ),
-        Source(
-            "tape",
-            read_tape,
-            (
-                File(
-                    "PubMed_orig.zip", (drive("1sYZX-jP6H8OkopVa9cp8-KXdEti5ki_W"),), others=("PubMed_orig",)
-                ),
-            ),
-        ),
+        Source("graph-com", read_graph_com, GRAPH_COM),
+        Source("tape", read_tape, (ZIP,), verbs=CITES),
+        Source("linqs", read_linqs, (TEXTS, LINQS), verbs=CITES),
+        Source("linqs-unpacked", read_unpacked, (TEXTS, *UNPACKED), verbs=CITES),
     ),
     # The class sizes catch a release that swaps two names, as Planetoid's numbering would.
     {"nodes": 19717, "edges": 44324, "classes": 3, **dict(zip(CLASSES, (4103, 7875, 7739), strict=True))},

@@ -89,5 +89,5 @@ SCIPY_DOCS = Dataset(
         terms="SciPy's documentation is under the BSD 3-Clause licence.",
         notes={"scipy": version("scipy")},
     ),
-    (Source("installed", read),),
+    (Source("installed", read, verbs=("refers to", "is referred to by")),),
 )

@@ -5,7 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 
 from graphicl_utils.datasets.graph import GraphInfo
-from graphicl_utils.datasets.spec import Dataset, Source, Tables, read_csv
+from graphicl_utils.datasets.spec import Dataset, Source, Tables
+
+from .tables import read_csv
 
 
 def read() -> Tables:
