@@ -1,8 +1,11 @@
+import json
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from graphicl_utils.runs.parsing import parse_class, parse_link
+from graphicl_utils.runs.parsing import make_reader, parse_class, parse_link
 
 CORA = ["Case Based", "Genetic Algorithms", "Neural Networks", "Probabilistic Methods"]
 CORA += ["Reinforcement Learning", "Rule Learning", "Theory"]
@@ -166,3 +169,40 @@ def test_a_list_of_classes_is_never_an_answer(names, joiner):
 def test_any_text_parses_to_a_class_or_nothing(reply, classes):
     assert parse_class(reply, classes) in [*classes, None]
     assert parse_link(reply) in ["Yes", "No", None]
+
+
+def read(reply, choices):
+    kind = "link" if choices == ["No", "Yes"] else "node"
+    return make_reader({"kind": kind, "choices": choices, "classes": choices}).read(reply)
+
+
+def test_no_reply_of_the_corpus_is_misread_and_few_are_left_unread():
+    files = Path(__file__).with_name("replies").glob("*.jsonl")
+    corpus = [json.loads(line) for file in files for line in file.read_bytes().splitlines()]
+    found = [(row, read(row["reply"], row["choices"]).predicted) for row in corpus]
+    assert len(corpus) >= 300
+    assert [row["reply"] for row, predicted in found if predicted not in (None, row["answer"])] == []
+    unread = [predicted is None for row, predicted in found if row["answer"] is not None]
+    assert sum(unread) < 0.03 * len(unread)
+
+
+@pytest.mark.parametrize(
+    ("reply", "choices", "expected"),
+    [
+        ("[THINK]The answer is Theory.[/THINK]Case Based", CORA, ("Case Based", "ok")),
+        ("Category: Theory\nSecondary category: Case Based", CORA, ("Theory", "ok")),
+        ("The likely category is Theory.\n\n### Final Answer\nCase Based", CORA, ("Case Based", "ok")),
+        ('{"category": "Theory", "others": [{"category": "Case Based"}]}', CORA, ("Theory", "ok")),
+        ("They are connected in tone.\n$\\boxed{\\text{No}}$", ["No", "Yes"], ("No", "ok")),
+        ("Non-fiction", ["Fiction", "Nonfiction"], ("Nonfiction", "ok")),
+        ("Non-fiction", ["Fiction", "Poetry"], (None, "unparsed")),
+        ("The final answer is Question.", ["Answer", "Question"], ("Question", "ok")),
+        ("It belongs to Theory. It belongs to Case Based.", CORA, (None, "ambiguous")),
+        ("Category: Theory\nActually, it is Case Based.", CORA, (None, "ambiguous")),
+        ("It belongs to Theory.\nCategory: Case Based", CORA, ("Case Based", "ok")),
+        ("Yes, they are not linked.", ["No", "Yes"], (None, "ambiguous")),
+        ("The category is Robotics. It has some Theory.", CORA, (None, "unparsed")),
+    ],
+)
+def test_the_status_says_why_there_is_no_answer(reply, choices, expected):
+    assert read(reply, choices) == expected
