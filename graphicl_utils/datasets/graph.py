@@ -6,7 +6,6 @@ import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,6 +20,7 @@ if TYPE_CHECKING:
 
 NodeIds = NDArray[np.int64]
 PARTS = ("train", "valid", "test")
+CARD = '<div class="tex2jax_ignore mathjax_ignore"><b>{{ name }}</b><br>{{ lines|join("<br>"|safe) }}</div>'
 
 
 @dataclass(frozen=True)
@@ -169,9 +169,10 @@ class TextGraph:
         return f"<TextGraph {self.name}: {self._counts()}>"
 
     def _repr_html_(self) -> str:
+        from jinja2 import Template
+
         lines = [self._counts(), "Classes: " + "; ".join(self.classes), self.info.citation, self.info.terms]
-        body = "".join(f"<br>{escape(line)}" for line in lines if line)
-        return f'<div class="tex2jax_ignore mathjax_ignore"><b>{escape(self.name)}</b>{body}</div>'
+        return Template(CARD, autoescape=True).render(name=self.name, lines=filter(None, lines))
 
 
 def _tidy_nodes(nodes: pd.DataFrame) -> pd.DataFrame:

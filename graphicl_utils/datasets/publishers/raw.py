@@ -8,19 +8,47 @@ import unicodedata
 import zlib
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
 from graphicl_utils.errors import DataError, SettingError, warn
 
-LIMITS = {"bytes": 2_000_000_000, "nodes": 5_000_000, "edges": 50_000_000, "classes": 1_000}
+LIMITS = {
+    "bytes": 2_000_000_000,
+    "nodes": 5_000_000,
+    "edges": 50_000_000,
+    "classes": 1_000,
+    "levels of nesting": 100,
+    # NetworkX needs about ten times a file's size in memory.
+    "bytes in a graph file": 500_000_000,
+    "nodes and edges in a graph file": 5_000_000,
+}
 GZIP = b"\x1f\x8b"
 ZIP = b"PK\x03\x04"
 
 
 def check_limit(place: str, count: int, what: str) -> None:
-    """Refuse more bytes, nodes or edges than a large computer could hold."""
+    """Refuse more of something than its limit, which lies well above real use."""
     if count > LIMITS[what]:
         raise DataError(
             f"{place} holds more than {LIMITS[what]:,} {what}, the limit. Read a part of the graph."
         )
+
+
+def unquoted(text: str, symbols: str) -> NDArray[np.uint8]:
+    """Return the codes of those `symbols` that stand outside double quotes. It is far quicker than parsing."""
+    others = bytes(set(range(256)) - set(f'{symbols}"'.encode()))
+    marks = np.frombuffer(text.encode(errors="replace").translate(None, others), np.uint8)
+    quotes = marks == ord('"')
+    return marks[~(np.logical_xor.accumulate(quotes) | quotes)]
+
+
+def openings(text: str, name: str) -> NDArray[np.int32]:
+    """Return the depth, from 1, of each list or object in JSON or GML. Too deep a one is refused."""
+    opens = np.isin(unquoted(text.replace("\\\\", "").replace('\\"', ""), "[]{}"), list(b"[{"))
+    depths = np.cumsum(opens.astype(np.int8) * 2 - 1, dtype=np.int32)[opens]
+    check_limit(name, depths.max(initial=0), "levels of nesting")
+    return depths
 
 
 def impostor(start: bytes) -> str | None:
@@ -43,9 +71,13 @@ def peek(path: Path) -> bytes:
         ) from error
     if not start:
         raise DataError(f"{path.name} is empty. Save or download it again.")
-    if kind := impostor(start):
-        raise DataError(f"{path.name}, line 1: this is {kind}, not data. Download the file itself again.")
-    return start
+    return _genuine(start, path.name)
+
+
+def _genuine(content: bytes, name: str) -> bytes:
+    if kind := impostor(content[:1024]):
+        raise DataError(f"{name}, line 1: this is {kind}, not data. Download the file itself again.")
+    return content
 
 
 def read_bytes(path: Path) -> bytes:
@@ -59,7 +91,7 @@ def read_bytes(path: Path) -> bytes:
             # Measuring first keeps a small file that unpacks to a huge one out of memory.
             check_limit(path.name, file.seek(LIMITS["bytes"] + 1), "bytes")
             file.seek(0)
-            return file.read()
+            return _genuine(file.read(), path.name)
     except (OSError, EOFError, zlib.error) as error:
         raise DataError(
             f"{path.name} is cut short or damaged ({error}). Copy or download it again."
@@ -71,16 +103,13 @@ def decode(content: bytes, name: str, encoding: str | None) -> str:
     from bs4 import UnicodeDammit
 
     try:
-        if encoding:
-            text, legacy = content.decode(encoding), None
-        else:
-            guess = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
-            text = guess.unicode_markup or ""
-            legacy = None if str(guess.original_encoding).startswith("utf") else guess.original_encoding
+        guess = None if encoding else UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
+        text = (guess.unicode_markup or "") if guess else content.decode(str(encoding))
     except LookupError as error:
         raise SettingError(f"encoding={encoding!r} is unknown. Use a name such as 'cp1251'.") from error
     except UnicodeError as error:
         raise DataError(f"{name} is not in {encoding} ({error}). Pass another encoding=.") from error
+    legacy = guess and not str(guess.original_encoding).startswith("utf") and guess.original_encoding
     if text.count("\0") > (0 if legacy else len(text) // 10):
         raise DataError(
             f"{name} is not a table that can be read. Save it as CSV, .xlsx, Parquet or JSON Lines; "
@@ -93,5 +122,6 @@ def decode(content: bytes, name: str, encoding: str | None) -> str:
 
 def tidy_text(text: str) -> str:
     """Give equal text one spelling, whichever system saved it."""
-    text = re.sub(r"\r+\n?", "\n", text) if "\r" in text else text
+    if "\r" in text:
+        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     return unicodedata.normalize("NFC", text.replace("\u00a0", " ").replace("\0", ""))

@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from graphicl_utils.datasets.graph import GraphInfo, TextGraph
+from graphicl_utils.datasets.progress import waiting
 from graphicl_utils.datasets.publishers.releases import read_release
 from graphicl_utils.errors import DataError, SettingError, check_choice, warn
 
 from . import columns
 from .columns import Choice
-from .edges import Ends, from_edge_table, from_lists, resolve
+from .edges import from_edge_table, from_lists, resolve
 from .formats import sheet_names
-from .inputs import as_path, as_table, from_networkx, is_networkx
+from .inputs import as_path, as_table
 from .labels import Classes, read_labels, read_split
-from .nodes import check_row_numbers, index_column, read_ids, read_texts
-from .table import Table, first
+from .nodes import check_row_numbers, find_columns, read_ids, read_texts
+from .table import first
 
 __all__ = ["read_graph"]
+
+VERBS = {"links to": "is linked from"}
+ENDS = ["source", "target"]
 
 
 def read_graph(
@@ -47,12 +50,14 @@ def read_graph(
     sheet: str | None = None,
     edge_sheet: str | None = None,
     encoding: str | None = None,
+    directed: bool | Mapping[str, str] = False,
+    edge_text: str | None = None,
 ) -> TextGraph:
     """Read a graph whose nodes have text.
 
-    `nodes` is a table (CSV, TSV, Excel, Parquet or JSON Lines, gzipped or not, or a DataFrame), a NetworkX
-    graph or a `.pt` release. `edges` is a table or a list of pairs of ids. Leave it out if the nodes have
-    a column of neighbours, or the workbook has a sheet of edges.
+    `nodes` is a table (CSV, TSV, Excel, Parquet or JSON Lines, gzipped or not, or a DataFrame), or a whole
+    graph: GraphML, GEXF, GML, node-link JSON, a NetworkX graph or a `.pt` release. `edges` is a table or a
+    list of pairs of ids. Leave it out if the nodes come with edges, a column of neighbours or a sheet of edges.
 
     Args:
         id, title, text, label, split, neighbors: columns of the nodes, where their names are unusual.
@@ -66,64 +71,84 @@ def read_graph(
             a sentence that they add to the task.
         sheet, edge_sheet: sheets of a workbook.
         encoding: for text that is neither Unicode nor Windows-1252.
+        directed: keep each edge's direction, in `graph.arcs`. True words it "links to" and "is linked from";
+            a dictionary gives your own words and their reverse, as in {"depends on": "is needed by"}.
+        edge_text: a column of the edges whose text is kept in `graph.arcs`, as the words for that edge.
     """
     check_choice("dangling", dangling, ("error", "drop"))
-    if (
-        not all(isinstance(word, str) for word in (noun, nouns, relation, description))
-        or not noun
-        or not relation
+    if not (
+        noun and relation and all(isinstance(word, str) for word in (noun, nouns, relation, description))
     ):
         raise SettingError('noun, nouns, relation and description must be text, as in noun="paper".')
-    path = as_path(nodes)
-    name = name or (
-        path.name.split(".")[0] if path else getattr(nodes, "name", "") if is_networkx(nodes) else ""
-    )
-    pairs: Any = None
+    verbs = _verbs(directed)
+    path, arcs, own_classes = as_path(nodes), None, None
     if path and path.suffix.lower() in (".pt", ".pth"):
-        nodes, pairs, own_classes = read_release(path, with_split=split is not False)
-    elif is_networkx(nodes):
-        own_classes = nodes.graph.get("classes") if label is None else None
-        nodes, pairs = from_networkx(nodes)
-    if pairs is not None:
-        if edges is not None:
-            raise SettingError("A NetworkX graph or a .pt file has its own edges. Leave out edges=.")
-        classes = own_classes if classes is None else classes
+        with waiting(f"Reading {path.name}"):
+            nodes, pairs, own_classes = read_release(path, with_split=split is not False)
+        arcs = pd.DataFrame(pairs, columns=ENDS)
 
     texts: list[Any] = (
-        list(text) if isinstance(text, list | tuple) else [] if text is None or text is False else [text]
+        list(text) if isinstance(text, list | tuple) else [] if text in (None, False) else [text]
     )
     choices: dict[str, Choice] = {"id": id, "label": label, "split": split, "title": title}
     choices["text"] = None if text is None else False
-    choices["neighbors"] = neighbors if neighbors or (edges is None and pairs is None) else False
-    table = as_table(nodes, columns.wanted("nodes", [*choices.values(), *texts]), sheet, encoding)
-    bodies = [columns.named(table, "text", column) for column in texts]
-    found = columns.choose(table, choices, bodies)
-    if found["text"] is not None:
-        bodies = [found["text"]]
-    if found["label"] is not None and found["label"] in [found["title"], *bodies]:
-        raise SettingError("The label column cannot also be a text: every prompt would show its answer.")
-    if id is None and found["id"] is None:
-        found["id"] = index_column(table)
+    table = as_table(nodes, columns.wanted("nodes", [*choices.values(), neighbors, *texts]), sheet, encoding)
+    whole = arcs is not None or table.edges is not None
+    if whole and edges is not None:
+        raise SettingError(f"{path.name if path else table.name} has its own edges. Leave out edges=.")
+    if verbs and table.facts.get("directed") is False:
+        raise SettingError(f"The edges of {table.name} have no direction. Leave out directed=.")
+    if label is None and isinstance(table.facts.get("classes"), list | tuple):
+        own_classes = table.facts["classes"]
+    classes = own_classes if classes is None else classes
 
+    choices["neighbors"] = neighbors if not whole and (neighbors or edges is None) else False
+    found, bodies = find_columns(table, choices, texts, classes)
     frame = pd.DataFrame({"id": read_ids(table, found["id"]), **read_texts(table, found["title"], bodies)})
     blanks = list(missing) if isinstance(missing, list | tuple | set) else [missing]
     frame["label"], class_names = read_labels(table, found["label"], classes, blanks)
     if found["split"] is not None and (parts := read_split(table, found["split"], blanks)).notna().any():
         frame["split"] = parts
 
-    notes = {}
-    if pairs is None:
-        ends = [] if found["neighbors"] is None else [from_lists(table, frame["id"], found["neighbors"])]
-        if edges is None and path and (edge_sheet or (not ends and len(sheet_names(path)) > 1)):
+    notes: dict[str, Any] = {}
+    if arcs is None:
+        # A network's edges name its keys, whichever attribute the user takes for the ids.
+        ids, links = read_ids(table, table.header.index("id")) if whole else frame["id"], table.edges
+        lists = [] if found["neighbors"] is None else [(from_lists(table, ids, found["neighbors"]), table)]
+        if (
+            edges is None
+            and path
+            and not whole
+            and (edge_sheet or (not lists and len(sheet_names(path)) > 1))
+        ):
             edges = path
+        ends: dict[str, Choice] = {"source": source, "target": target, "edge_text": edge_text or False}
         if edges is not None:
-            links = as_table(edges, columns.wanted("edges", [source, target]), edge_sheet, encoding)
-            ends.append(from_edge_table(links, frame["id"], source, target))
-        pairs, notes["dangling_edges"] = _join(ends, table, frame["id"], dangling)
-        if id is None and found["id"] is None and len(pairs):
-            check_row_numbers(table, pairs, [*found.values(), *bodies])
-    info = GraphInfo(name or "graph", noun, nouns, relation, description, notes=notes)
-    graph = TextGraph(frame, pairs, class_names, info)
+            links = as_table(edges, columns.wanted("edges", ends.values()), edge_sheet, encoding)
+        lists += [(from_edge_table(links, ids, ends), links)] if links else []
+        if not lists:
+            raise DataError(
+                f"{table.name} has no column of neighbours. Give a table of edges too, pass neighbors= to name "
+                f"one of {columns.listing(table)}, or pass edges=[] for a graph with none."
+            )
+        with waiting("Matching edges to nodes"):
+            arcs = pd.concat(
+                [resolve(written, origin, ids, table.name, dangling) for written, origin in lists]
+            )
+        notes["dangling_edges"] = sum(len(written) for written, _ in lists) - len(arcs)
+        if id is None and found["id"] is None and len(arcs):
+            check_row_numbers(table, arcs[ENDS].to_numpy(), [*found.values(), *bodies])
+    if edge_text and "text" not in arcs and len(arcs):
+        raise SettingError(f"edge_text= names a column of a table of edges, but {table.name} came with none.")
+
+    name = name or (path.name.split(".")[0] if path else table.facts.get("name")) or "graph"
+    graph = TextGraph(
+        frame, arcs[ENDS], class_names, GraphInfo(name, noun, nouns, relation, description, notes=notes)
+    )
+    if verbs or edge_text:
+        usual = next(iter(VERBS if edge_text else verbs)) if verbs else ""
+        words = arcs["text"].fillna("").replace("", usual) if "text" in arcs else usual
+        graph = graph.replace(arcs=arcs.assign(text=words), inverses=VERBS | verbs if verbs else None)
     bare = (frame["title"] == "") & (frame["body"] == "") & frame["label"].isna() & (graph.degrees() == 0)
     if bare.any():
         warn(
@@ -132,11 +157,13 @@ def read_graph(
     return graph
 
 
-def _join(ends: list[Ends], table: Table, ids: pd.Series, dangling: str) -> tuple[np.ndarray, int]:
-    if not ends:
-        raise DataError(
-            f"{table.name} has no column of neighbours. Give a table of edges too, pass neighbors= to name "
-            f"one of {columns.listing(table)}, or pass edges=[] for a graph with none."
-        )
-    pairs, dropped = zip(*(resolve(part, ids, table.name, dangling) for part in ends), strict=True)
-    return np.concatenate(pairs), sum(dropped)
+def _verbs(directed: object) -> dict[str, str]:
+    if isinstance(directed, bool):
+        return VERBS if directed else {}
+    if isinstance(directed, Mapping) and all(
+        isinstance(word, str) for pair in directed.items() for word in pair
+    ):
+        return dict(directed)
+    raise SettingError(
+        f'directed must be True, False or words such as {{"cites": "is cited by"}}, not {directed!r}.'
+    )

@@ -36,8 +36,8 @@ Choice = str | bool | None
 def wanted(kind: str, chosen: Iterable[Choice]) -> Wanted:
     """Describe a table of nodes or edges, in which the user may have named some columns."""
     usual = NODE_NAMES if kind == "nodes" else EDGE_NAMES
-    own = [plain(name) for name in chosen if isinstance(name, str)]
-    return Wanted(kind, frozenset(own).union(*usual.values()) - {""})
+    own = frozenset(plain(name) for name in chosen if isinstance(name, str)) - {""}
+    return Wanted(kind, own.union(*usual.values()), own)
 
 
 def named(table: Table, option: str, name: object) -> int:
@@ -91,6 +91,20 @@ def choose(table: Table, choices: dict[str, Choice], taken: Sequence[int] = ()) 
         used = [at for other, at in found.items() if (other, option) != ("id", "title")]
         found[option] = guess(table, option, [*taken, *used])
     return found
+
+
+def captions(table: Table, classes_known: bool) -> list[int]:
+    """Return the columns that are named like a label, but give nearly every node a value of its own."""
+    found = candidates(table, "label")
+    if classes_known and len(found) == 1:
+        return []
+
+    def least(at: int) -> float:
+        # In GEXF and GML a label is meant as a caption, so beside another class it needs less proof.
+        meant = table.facts.get("file") and table.header[at] == "label" and len(found) > 1
+        return len(table.cells) / 2 + 0.5 if meant else max(5, len(table.cells) / 2 + 2)
+
+    return [at for at in found if table.column(at).nunique() >= least(at)]
 
 
 def listing(table: Table) -> str:

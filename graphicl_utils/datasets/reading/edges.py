@@ -6,7 +6,7 @@ import ast
 import json
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,23 +14,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphicl_utils.datasets.graph import NodeIds
-from graphicl_utils.datasets.publishers.raw import check_limit
+from graphicl_utils.datasets.publishers.raw import LIMITS, check_limit
 from graphicl_utils.errors import DataError, warn
 
 from . import columns
 from .table import SPACES, WHOLE, Table, as_text, first
 
 QUOTED = re.compile(r"'(?:[^'\\]|\\.)*'" r'|"(?:[^"\\]|\\.)*"')
-
-
-@dataclass(frozen=True)
-class Ends:
-    """The ids at both ends of each edge, and the position of the row of `table` that gave it."""
-
-    table: Table
-    sources: pd.Series
-    targets: pd.Series
-    rows: NodeIds
 
 
 def locate(ids: pd.Series, ends: pd.Series) -> NodeIds:
@@ -49,14 +39,25 @@ def locate(ids: pd.Series, ends: pd.Series) -> NodeIds:
     return nodes
 
 
-def from_edge_table(table: Table, ids: pd.Series, source: columns.Choice, target: columns.Choice) -> Ends:
-    """Read an edge table, with or without a header."""
-    rows = np.arange(len(table.cells))
+def from_edge_table(table: Table, ids: pd.Series, choices: dict[str, columns.Choice]) -> pd.DataFrame:
+    """Return each row's source, target and text as written. The table need have no header."""
+    if table.cells.empty and not table.header:
+        return _ends([], [], [])
     if table.cells.shape[1] < 2:
         raise DataError(f"{table.name} has one column. Write each edge as two ids with a comma between them.")
-    pair = list(columns.choose(table, {"source": source, "target": target}).values())
-    if None in pair or pair[0] == pair[1]:
-        start = _first_edge(table, ids)
+    for line, skipped in table.above:
+        if ids.isin([skipped[0], *re.split(r"[\s,;|]+", " ".join(skipped).strip())[:1]]).any():
+            raise DataError(
+                f"{table.name}, {table.unit} {line} is not laid out like the edges below it, or lies above their "
+                "header.\nBegin with the header source,target, give each edge that separator, and begin a title with #."
+            )
+    source, target, text = map(columns.choose(table, choices).get, ("source", "target", "edge_text"))
+    start = 0
+    if source is None or target is None or source == target:
+        top = table.cells.iloc[:1, :2].stack().astype("str").str.strip(SPACES)
+        start = int(
+            not table.header and (locate(ids, top) < 0).all() and not top.str.fullmatch(r"[\d.]+").any()
+        )
         if (table.header or start) and table.cells.shape[1] > 2:
             names = table.header or table.cells.iloc[0].tolist()
             raise DataError(f"{table.name}: pass source= and target= to name two of the columns {names}.")
@@ -65,34 +66,28 @@ def from_edge_table(table: Table, ids: pd.Series, source: columns.Choice, target
                 f"{table.place(0)} names no node, so it was read as the header. "
                 "Pass source= and target= to confirm that."
             )
-        pair, rows = [0, 1], rows[start:]
-    sources, targets = (table.column(at).iloc[rows] for at in pair if at is not None)
-    return Ends(table, sources, targets, rows)
+        source, target = 0, 1
+    ends = _ends(table.column(source).array, table.column(target).array, range(len(table.cells)))
+    if text is not None:
+        ends["text"] = table.column(text).str.replace(r"\s+", " ", regex=True).array
+    return ends[start:]
 
 
-def _first_edge(table: Table, ids: pd.Series) -> int:
-    """Return 1 if an edge list opens with an unfamiliar header, else 0."""
-    if table.header or table.cells.empty:
-        return 0
-    for line, skipped in table.above:
-        if ids.isin(re.split(r"[\s,;|]+", " ".join(skipped).strip())[:1]).any():
-            raise DataError(
-                f"{table.name}, {table.unit} {line} is not laid out like the edges below it.\n"
-                "Write each edge as two ids with the same separator, and begin a title with #."
-            )
-    cells = table.cells.iloc[0].astype("str").str.strip(SPACES)
-    return int((locate(ids, cells[:2]) < 0).all() and not cells[:2].str.fullmatch(r"[\d.]+").any())
-
-
-def from_lists(table: Table, ids: pd.Series, column: int) -> Ends:
-    """Read a column such as `[1, 2]`, `['a', 'b']`, `a; b` or `1 2`."""
-    known = set(ids.tolist())
-    lists = [[cell] if cell in known else _items(cell) for cell in table.column(column).tolist()]
-    check_limit(table.name, sum(map(len, lists)), "edges")
+def from_lists(table: Table, ids: pd.Series, column: int) -> pd.DataFrame:
+    """Return the edges in a column such as `[1, 2]`, `['a', 'b']`, `a; b` or `1 2`."""
+    known, cells = set(ids.tolist()), table.column(column)
+    if cells.str.len().sum() > LIMITS["edges"]:  # counting the items is far quicker than parsing them
+        marks = sum(cells.str.count(mark) for mark in (",", ";", r"\|"))
+        marks = marks.where(marks > 0, cells.str.count(" "))  # type: ignore[attr-defined]
+        check_limit(table.name, (marks + ~cells.isin(["", "[]"])).sum(), "edges")
+    lists = [[cell] if cell in known else _items(cell) for cell in cells.tolist()]
     rows = np.repeat(np.arange(len(lists)), [len(items) for items in lists])
-    return Ends(
-        table, ids.iloc[rows], pd.Series([item for items in lists for item in items], dtype="str"), rows
-    )
+    return _ends(ids.iloc[rows].array, [item for items in lists for item in items], rows)
+
+
+def _ends(sources: Any, targets: Any, rows: Any) -> pd.DataFrame:
+    """Return ids as written, indexed by the position of the row that gave them."""
+    return pd.DataFrame({"source": sources, "target": targets}, rows, dtype="str")
 
 
 def _items(cell: str) -> list[str]:
@@ -113,13 +108,13 @@ def _unquote(item: str) -> str:
     return as_text(json.loads(item) if item[0] == '"' else ast.literal_eval(item))
 
 
-def resolve(ends: Ends, ids: pd.Series, nodes_name: str, dangling: str) -> tuple[NodeIds, int]:
-    """Return the edges as node indices, and how many were dropped for naming an unknown node."""
-    pairs = np.column_stack([locate(ids, ends.sources), locate(ids, ends.targets)])
+def resolve(ends: pd.DataFrame, table: Table, ids: pd.Series, nodes_name: str, dangling: str) -> pd.DataFrame:
+    """Turn the ids that `table` gave into node indices, leaving out unknown ones if `dangling` allows."""
+    pairs = np.column_stack([locate(ids, ends["source"]), locate(ids, ends["target"])])
     lost = (pairs < 0).any(axis=1)
     if lost.any() and (dangling == "error" or lost.all()):
         at = first(lost)
-        name = (ends.sources if pairs[at, 0] < 0 else ends.targets).iloc[at]
+        name = ends["source" if pairs[at, 0] < 0 else "target"].iloc[at]
         problem = f'node "{name[:80]}" is not in {nodes_name}' if name else "the edge lacks an end"
         remedy = 'Pass dangling="drop" to leave them out.'
         if lost.all():
@@ -128,5 +123,5 @@ def resolve(ends: Ends, ids: pd.Series, nodes_name: str, dangling: str) -> tuple
         if name and len(alike):
             remedy = f'If it means "{alike.iloc[0]}", write both alike, as text. {remedy}'
         count = f"{lost.sum():,} such edge{'s' * int(lost.sum() > 1)}"
-        raise DataError(f"{ends.table.place(ends.rows[at])}: {problem} ({count}).\n{remedy}")
-    return pairs[~lost], int(lost.sum())
+        raise DataError(f"{table.place(ends.index[at])}: {problem} ({count}).\n{remedy}")
+    return ends.assign(source=pairs[:, 0], target=pairs[:, 1])[~lost]

@@ -1,4 +1,4 @@
-"""Tables in files: delimited text, JSON Lines, Excel and Parquet, told apart by their content."""
+"""Tables in files: delimited text, JSON, Excel, Parquet and graph files, told apart by their content."""
 
 from __future__ import annotations
 
@@ -15,10 +15,22 @@ from typing import Any
 
 import pandas as pd
 
-from graphicl_utils.datasets.publishers.raw import LIMITS, ZIP, check_limit, decode, impostor, read_bytes
+from graphicl_utils.datasets.publishers.raw import (
+    LIMITS,
+    ZIP,
+    check_limit,
+    decode,
+    openings,
+    read_bytes,
+    unquoted,
+)
 from graphicl_utils.errors import DataError, GraphICLError, check_choice
 
-from .table import HEAD, Row, Table, Wanted, as_text, filled, from_frame, from_rows, plain, usual_width
+from . import networks
+from .table import HEAD, Row, Table, Wanted, as_text, filled, from_frame, from_rows, plain
+
+XML = re.compile(rb"[\xef\xbb\xbf\xfe\xff\s]*<(\?xml|!--|!DOCTYPE|graphml|gexf)")
+GML = re.compile(r"(\s*(Creator|Version|#).*\n)*\s*graph\s*\[")
 
 
 def read_table(path: Path, wanted: Wanted, sheet: str | None, encoding: str | None) -> Table:
@@ -36,12 +48,16 @@ def read_table(path: Path, wanted: Wanted, sheet: str | None, encoding: str | No
             f"{path.name} is not a whole Parquet or .xlsx file ({error}).\n"
             "Save it again, or unpack it if it is an archive."
         ) from error
+    if XML.match(content[:1024].replace(b"\0", b"")):
+        return networks.read_xml(content.lstrip(), path.name)
     text = decode(content, path.name, encoding)
     del content
-    if kind := impostor(text[:1024].encode()):
-        raise DataError(f"{path.name}, line 1: this is {kind}, not data. Download the file itself again.")
-    if re.match(r'\s*(\[\s*)?\{\s*["}]', text) or {".json", ".jsonl", ".ndjson"} & set(path.suffixes):
+    if re.match(r'\s*(\[\s*)?\{\s*["}]', text) or {".json", ".jsonl", ".ndjson"} & set(
+        map(str.lower, path.suffixes)
+    ):
         return _json(text, path.name, wanted)
+    if ".gml" in map(str.lower, path.suffixes) or GML.match(text[:1024]):
+        return networks.read_gml(text, path.name)
     return _delimited(text, path.name, wanted)
 
 
@@ -58,6 +74,8 @@ def _parquet(content: bytes, name: str, wanted: Wanted) -> Table:
 
     file = pq.ParquetFile(io.BytesIO(content))
     check_limit(name, file.metadata.num_rows, wanted.kind)
+    groups = map(file.metadata.row_group, range(file.num_row_groups))
+    check_limit(name, sum(group.total_byte_size for group in groups), "bytes")
     return from_frame(file.read().to_pandas(integer_object_nulls=True), name, wanted)
 
 
@@ -81,7 +99,7 @@ def _excel(content: bytes, name: str, wanted: Wanted, sheet: str | None) -> Tabl
             titles = [title for title in heads if heads[title]] or list(heads)
             likely = (
                 [title for title in titles if plain(title) == wanted.kind]
-                or [title for title in titles if wanted.best(heads[title]) >= 2]
+                or [title for title in titles if any(wanted.score(row) >= 2 for _, row in heads[title])]
                 or titles
             )
             if len(likely) > 1:
@@ -95,19 +113,22 @@ def _excel(content: bytes, name: str, wanted: Wanted, sheet: str | None) -> Tabl
 
 
 def _json(text: str, name: str, wanted: Wanted) -> Table:
-    check_limit(name, text.count("\n{"), wanted.kind)
+    depths = openings(text, name)
+    if re.match(r"\s*\{", text) and (depths == 1).sum() == 1 and re.search(r'"nodes"\s*:\s*\[', text):
+        return networks.read_node_link(text, name, (depths == 3).sum())
     decoder = json.JSONDecoder(parse_float=str, parse_int=str)  # an id such as 2304.10 is not a number
     gap = re.compile(r"[\s,]*")
     records, lines, line, counted = [], [], 1, 0
     end = len(text.rstrip())
     # An array of records is read as JSON Lines are, one record at a time, to know each one's line.
     opening = re.match(r"\s*\[(?=\s*[\[{])", text)
+    check_limit(name, (depths == (2 if opening else 1)).sum(), wanted.kind)
     at, end = (opening.end(), end - text.endswith("]", 0, end)) if opening else (0, end)
     while (at := gap.match(text, at).end()) < end:  # type: ignore[union-attr]
         line, counted = line + text.count("\n", counted, at), at
         try:
             record, at = decoder.raw_decode(text, at)
-        except (ValueError, RecursionError) as error:
+        except ValueError as error:
             raise DataError(
                 f"{name}, line {line}: this is not JSON ({error}). Write one object a line."
             ) from error
@@ -119,27 +140,26 @@ def _json(text: str, name: str, wanted: Wanted) -> Table:
             )
         records.append({key: as_text(value) for key, value in record.items()})
         lines.append(line)
-        check_limit(name, len(lines), wanted.kind)
     cells = pd.DataFrame(records, lines, dtype="str").dropna(how="all")
     return Table(name, [str(key).strip() for key in cells.columns], cells)
 
 
 def _delimited(text: str, name: str, wanted: Wanted) -> Table:
     csv.field_size_limit(LIMITS["bytes"])
-    if (
-        text.count("\n") > LIMITS[wanted.kind]
-    ):  # counting the lines outside quotes is far quicker than parsing
-        check_limit(name, sum(part.count("\n") for part in text.split('"')[::2]) - HEAD, wanted.kind)
     separator = _separator(text[:1_000_000], wanted)
+    lines = len(unquoted(text.rstrip(), "\n")) + 1 if text.count("\n") >= LIMITS[wanted.kind] else 0
+
+    def read(text: str, quoting: int = csv.QUOTE_MINIMAL) -> Table:
+        return from_rows(_rows(text, separator, name, quoting), name, wanted, lines=lines)
+
     try:
-        return from_rows(_rows(text, separator, name), name, wanted)
+        return read(text)
     except _QuoteError:
         # Many programs never quote between tabs, and people leave spaces after a closing quote.
         with suppress(DataError):
             if separator == "\t":
-                return from_rows(_rows(text, separator, name, quoting=csv.QUOTE_NONE), name, wanted)
-            mended = re.sub(rf'"[ \t\u00a0]+(?=[{separator}\n]|\Z)', '"', text)
-            return from_rows(_rows(mended, separator, name), name, wanted)
+                return read(text, csv.QUOTE_NONE)
+            return read(re.sub(rf'"[ \t]+(?=[{separator}\n]|\Z)', '"', text))
         raise
 
 
@@ -148,18 +168,21 @@ class _QuoteError(DataError):
 
 
 def _separator(sample: str, wanted: Wanted) -> str:
-    def merit(separator: str) -> tuple[int, int]:
-        head = list(islice(filled(_rows(sample, separator, "", strict=False)), HEAD))
-        cells, rows = usual_width(head)
-        return wanted.best(head), rows if cells > 1 else 0
+    # The sniffer is shown the header alone, or a headerless list's last edge, as titles and texts mislead it.
+    lines = [line for line in sample.split("\n", HEAD)[:HEAD] if re.match(r"(?![#%] )\W*\w", line)] or [""]
+    ranks = {line: wanted.rank(re.split(r"[\t;|,]", line)) for line in lines}
+    line = max(ranks, key=ranks.__getitem__)
+    if wanted.kind == "edges" and ranks[line][1] < 2:
+        line = lines[-1]
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list("\t;|, " if wanted.kind == "edges" else "\t;|,")
+    line = re.sub('"[^"]*"|[\'"]', "x", line.strip()) + sniffer.preferred[-1]
+    return sniffer.sniff(line, "".join(sniffer.preferred)).delimiter
 
-    best = max(",;\t|", key=merit)
-    return " " if wanted.kind == "edges" and merit(best)[0] < 2 and not merit(best)[1] else best
 
-
-def _rows(text: str, separator: str, name: str, strict: bool = True, quoting: Any = 0) -> Iterator[Row]:
+def _rows(text: str, separator: str, name: str, quoting: Any) -> Iterator[Row]:
     lines = io.TextIOWrapper(io.BytesIO(text.encode(errors="replace")), "utf-8", newline="\n")
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict, quoting=quoting)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True, quoting=quoting)
     start = 1
     try:
         for cells in reader:

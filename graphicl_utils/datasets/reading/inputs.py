@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import networkx as nx
 import pandas as pd
 
-from graphicl_utils.datasets.publishers.raw import check_limit
+from graphicl_utils.datasets.progress import waiting
 from graphicl_utils.errors import DataError, SettingError
 
 from .formats import read_table
+from .networks import from_networkx
 from .table import Table, Wanted, from_frame
 
 
@@ -24,24 +25,13 @@ def as_path(given: object) -> Path | None:
     return Path(given).expanduser() if isinstance(given, str | os.PathLike) else None
 
 
-def is_networkx(given: object) -> bool:
-    # Whoever holds such a graph has imported NetworkX already.
-    return "networkx" in sys.modules and isinstance(given, sys.modules["networkx"].Graph)
-
-
-def from_networkx(graph: Any) -> tuple[pd.DataFrame, list[tuple[int, int]]]:
-    """Return a NetworkX graph's node attributes, with its keys as ids, and its edges as node indices."""
-    check_limit("The NetworkX graph", len(graph), "nodes")
-    check_limit("The NetworkX graph", graph.number_of_edges(), "edges")
-    position = {key: index for index, key in enumerate(graph)}
-    rows = [{**values, "id": str(key)} for key, values in graph.nodes(data=True)]
-    return pd.DataFrame(rows, dtype=object), [(position[u], position[v]) for u, v in graph.edges()]
-
-
 def as_table(given: Any, wanted: Wanted, sheet: str | None, encoding: str | None) -> Table:
-    """Read a file, a DataFrame or, for edges, a sequence of pairs."""
-    if path := as_path(given):
-        return read_table(path, wanted, sheet, encoding)
+    """Read a file, a NetworkX graph, a DataFrame or, for edges, a sequence of pairs."""
+    if (path := as_path(given)) or isinstance(given, nx.Graph):
+        name = path.name if path else "the NetworkX graph"
+        with waiting(f"Reading {name}"):
+            table = read_table(path, wanted, sheet, encoding) if path else from_networkx(given, name)
+        return (table.edges or table) if wanted.kind == "edges" else table
     name = f"the table of {wanted.kind}"
     if isinstance(given, pd.DataFrame):
         return from_frame(given, name, wanted)

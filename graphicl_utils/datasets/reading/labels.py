@@ -85,8 +85,7 @@ def _found(table: Table, counts: Counter[str]) -> dict[str, str]:
     for name, _ in spellings.most_common():
         names.setdefault(key(name), name)
     if odd := [name for folded, name in names.items() if folded in PLACEHOLDERS]:
-        message = f"{odd[0]!r} was read as a class. If it means no label, pass missing={odd[0]!r}."
-        warn(f"{table.name}: {message}")
+        warn(f"{table.name}: {odd[0]!r} was read as a class. If it means no label, pass missing={odd[0]!r}.")
     if all(name.isdecimal() for name in names):
         message = "the classes are numbers, which tell a model nothing. Pass classes={0: 'A name', ...}."
         warn(f"{table.name}: {message}")
@@ -115,7 +114,7 @@ def _given(classes: Classes, counts: Counter[str]) -> dict[str, str]:
 def read_split(table: Table, column: int, missing: Iterable[object]) -> pd.Series:
     """Return "train", "valid", "test" or a missing value for each node."""
     written = table.column(column)
-    folded = written.str.lower()
+    folded = written.map({value: key(value) for value in written.unique()})
     parts = folded.map(PARTS)
     if (wrong := parts.isna() & ~folded.isin(["", "none", *PLACEHOLDERS, *map(key, missing)])).any():
         row = first(wrong)

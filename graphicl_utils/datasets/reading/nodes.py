@@ -1,16 +1,46 @@
-"""Ids and texts from a node table."""
+"""Ids and texts from a node table, and which of its columns hold them."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 
 from graphicl_utils.datasets.graph import NodeIds
-from graphicl_utils.errors import DataError, warn
+from graphicl_utils.errors import DataError, SettingError, warn
 
 from . import columns
 from .table import Table, first, plain
+
+
+def find_columns(
+    table: Table, choices: dict[str, columns.Choice], texts: Sequence[str], classes: Any
+) -> tuple[dict[str, int | None], list[int]]:
+    """Return the column for each option, and the columns of the body."""
+    bodies = [columns.named(table, "text", column) for column in texts]
+    known = classes is not None and not (isinstance(classes, list | tuple) and not classes)
+    captions = columns.captions(table, known) if choices["label"] is None else []
+    found = columns.choose(table, choices, [*bodies, *captions])
+    if captions := [at for at in captions if at not in (*found.values(), *bodies)]:
+        caption = table.header[captions[0]]
+        if found["label"] is None and classes is None:
+            raise DataError(
+                f"{table.name}: the column {caption!r} has {table.column(captions[0]).nunique():,} different "
+                f"values for {len(table.cells):,} nodes, so it seems to hold captions, not classes.\n"
+                f"Pass label= to name the classes' column, one of {columns.listing(table)}, with "
+                f"title={caption!r} to keep the captions; or classes=[] for link prediction alone."
+            )
+        if choices["title"] is None and found["title"] is None:
+            found["title"] = captions[0]
+    bodies = bodies if found["text"] is None else [found["text"]]
+    if found["label"] is not None and found["label"] in [found["title"], *bodies]:
+        raise SettingError("The label column cannot also be a text: every prompt would show its answer.")
+    if choices["id"] is None and found["id"] is None:
+        # A DataFrame has row names, and pandas and R save them in an unnamed column.
+        unnamed = table.header and plain(table.header[0]) in ("", "unnamed0", "index", "idx")
+        found["id"] = 0 if table.keyed or (unnamed and (table.column(0) != "").any()) else None
+    return found, bodies
 
 
 def read_ids(table: Table, column: int | None) -> pd.Series:
@@ -32,12 +62,6 @@ def read_ids(table: Table, column: int | None) -> pd.Series:
             f"({again.sum():,} repeated in all).\nGive each node one row, or pass id= to name another column."
         )
     return ids
-
-
-def index_column(table: Table) -> int | None:
-    """Return the column of row names that a DataFrame has, and that pandas and R save, if there is one."""
-    unnamed = table.header and plain(table.header[0]) in ("", "unnamed0", "index", "idx")
-    return 0 if table.keyed or (unnamed and (table.column(0) != "").any()) else None
 
 
 def check_row_numbers(table: Table, pairs: NodeIds, used: Sequence[int | None]) -> None:

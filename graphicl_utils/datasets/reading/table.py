@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -36,12 +37,15 @@ class Wanted:
 
     kind: str
     names: frozenset[str]
+    named: frozenset[str] = frozenset()
+    """Those of `names` that the user gave."""
 
     def score(self, cells: Iterable[object]) -> int:
         return len(self.names.intersection(map(plain, cells)))
 
-    def best(self, head: Sequence[Row]) -> int:
-        return max((self.score(cells) for _, cells in head), default=0)
+    def rank(self, cells: Sequence[str]) -> tuple[int, int]:
+        """Return how like the header a row is. The user's own names count before the familiar ones."""
+        return len(self.named.intersection(map(plain, cells))), self.score(cells)
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,9 @@ class Table:
     """Whether the first column was a DataFrame's index."""
     above: Sequence[Row] = ()
     """The rows that were skipped as a title."""
+    edges: Table | None = None
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    """The edges and the attributes of the network that these nodes came from, if any."""
 
     def column(self, position: int) -> pd.Series:
         """Return a column as trimmed text, empty where a value is missing."""
@@ -74,12 +81,10 @@ def as_text(value: object) -> str:
     """Write a typed cell as its author would have: a whole number has no decimal point."""
     if isinstance(value, str):
         return tidy_text(value)
-    if isinstance(value, list | set | np.ndarray):
-        return json.dumps(
-            [as_text(item) for item in (sorted(value, key=str) if isinstance(value, set) else value)]
-        )
-    if isinstance(value, tuple):
-        return as_text(list(value))
+    if isinstance(value, list | tuple | set | np.ndarray):
+        items = sorted(value, key=str) if isinstance(value, set) else value
+        # Quoting a list in a list again at each level would double its length each time.
+        return json.dumps([str(item) if isinstance(item, list | tuple) else as_text(item) for item in items])
     if isinstance(value, bytes):
         return tidy_text(value.decode(errors="replace"))
     if pd.isna(value):
@@ -116,22 +121,20 @@ def width(cells: Sequence[str]) -> int:
     return sum(bool(cell.strip(SPACES)) for cell in cells)
 
 
-def usual_width(head: Sequence[Row]) -> tuple[int, int]:
-    """Return the commonest number of filled cells, and how many rows have it."""
-    counts = Counter(width(cells) for _, cells in head)
-    return max(counts.items(), key=lambda item: item[::-1], default=(0, 0))
-
-
-def from_rows(rows: Iterable[Row], name: str, wanted: Wanted, unit: str = "line") -> Table:
-    """Find the header below any title, and gather the rows under it."""
+def from_rows(rows: Iterable[Row], name: str, wanted: Wanted, unit: str = "line", lines: int = 0) -> Table:
+    """Find the header below any title, and gather the rows under it. `lines` is their number, if known."""
     rows = filled(rows)
     head = list(islice(rows, HEAD))
     if not head:
         raise DataError(f"{name} holds no rows. Save it again.")
     start, has_header = _find_start(head, wanted)
-    top = head[start][1]
-    if has_header and (wide := [line for line, row in head[:start] if width(row) >= max(width(top), 3)]):
-        warn(f"{name}, {unit} {wide[0]} was skipped, as the header seems to be {unit} {head[start][0]}.")
+    line, top = head[start]
+    check_limit(name, lines - line + (not has_header), wanted.kind)
+    for skipped, row in head[:start] if has_header else ():
+        touches = wanted.kind == "nodes" and skipped == line - 1 and width(row) >= max(width(top) - 1, 2)
+        if touches or width(row) >= max(width(top), 3):
+            warn(f"{name}, {unit} {skipped} was skipped, as the header seems to be {unit} {line}.")
+            break
     header = [cell.strip(SPACES) for cell in top] if has_header else []
     size = len(top) if has_header else max(len(cells) for _, cells in head[start:])
     rows = chain(head[start + has_header :], rows)
@@ -143,8 +146,8 @@ def from_rows(rows: Iterable[Row], name: str, wanted: Wanted, unit: str = "line"
         for line, row in chunk:
             if len(row) != size:
                 _fit(row, size, f"{name}, {unit} {line}")
-        lines = [line for line, _ in chunk]
-        chunks.append(pd.DataFrame([cells for _, cells in chunk], lines, range(size), dtype="str"))
+        numbers = [line for line, _ in chunk]
+        chunks.append(pd.DataFrame([cells for _, cells in chunk], numbers, range(size), dtype="str"))
         check_limit(name, sum(map(len, chunks)), wanted.kind)
     cells = pd.concat(chunks)
     if not has_header:  # a sheet's table need not start in column A
@@ -153,16 +156,21 @@ def from_rows(rows: Iterable[Row], name: str, wanted: Wanted, unit: str = "line"
 
 
 def _find_start(head: Sequence[Row], wanted: Wanted) -> tuple[int, bool]:
-    usual = usual_width(head)[0]
+    """Return the position of the table's first row, and whether that is a header."""
+    # pandas and R leave the column of row names unnamed, so their header is a cell short.
+    widths = [width(cells) + (not cells[0] and bool(head[-1][1][0])) for _, cells in head]
+    usual = max(Counter(widths).items(), key=lambda item: item[::-1])[0]
     # A comment that was split at its spaces has a cell too many, unlike a header whose first column is #.
     rows = [[] if cells[0] in ("#", "%") and width(cells) > usual else cells for _, cells in head]
-    scores = [wanted.score(cells) for cells in rows]
-    # One familiar word may be chance, in a title or a text; two make a header.
-    if max(scores) >= 2:
-        return scores.index(max(scores)), True
+    best = max(range(len(rows)), key=lambda at: wanted.rank(rows[at]))
+    named, score = wanted.rank(rows[best])
+    # One familiar word may be chance. So may two, in a record ("Review", "Y") below an unfamiliar header.
+    if score >= 2:
+        certain = named or score == width(rows[best]) or wanted.kind == "edges"
+        return best if certain else first(np.array(widths) >= widths[best]), True
     least = 2 if wanted.kind == "edges" else usual
-    in_table = [width(cells) >= least and not cells[0].startswith(("# ", "% ")) for cells in rows]
-    return first(in_table), wanted.kind == "nodes"
+    remarks = [not cells or cells[0].startswith(("# ", "% ")) for cells in rows]
+    return first((np.array(widths) >= least) & ~np.array(remarks)), wanted.kind == "nodes"
 
 
 def _fit(cells: list[str], size: int, place: str) -> None:

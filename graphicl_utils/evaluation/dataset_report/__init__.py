@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from html import escape
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from jinja2 import Template
 
 from graphicl_utils.datasets import DATASETS
 from graphicl_utils.datasets.graph import TextGraph
@@ -20,6 +20,11 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 __all__ = ["Report", "report"]
+
+PAGE = """<div class="tex2jax_ignore mathjax_ignore"><b>Report on {{ name }}</b>
+<p>{{ summary|join("<br>"|safe) }}</p><ul>{% for line in findings %}<li>{{ line }}</li>{% endfor %}</ul>
+<div style="display:flex;flex-wrap:wrap;gap:1em 2em;align-items:flex-start">
+{% for table in tables %}<div>{{ table.to_html(border=0, escape=True)|safe }}</div>{% endfor %}</div></div>"""
 
 
 def report(subject: TextGraph | Task) -> Report:
@@ -49,6 +54,7 @@ class Report:
         self._info = graph.info
         # A user's own graph may share a dataset's name, but only gi.load notes a source.
         self._dataset = DATASETS.get(graph.name) if "source" in graph.info.notes else None
+        self._kept = self._what_edges_keep(graph)
         self._tested = len(split.get("test", ()))
         self.counts = self._counts(graph, split, links)
         self.classes = measures.class_table(graph, split)
@@ -78,6 +84,18 @@ class Report:
         if self._dataset and self._dataset.published:
             table["Table 9 (published)"] = pd.Series(self._dataset.published, table.index[:3], "Int64")
         return table
+
+    def _what_edges_keep(self, graph: TextGraph) -> str:
+        if graph.arcs is not None:
+            direction = (
+                "their direction was dropped" if graph.info.inverses is None else "so is their direction"
+            )
+            return f"The edges' words are kept in graph.arcs; {direction}."
+        remedy = " gi.read_graph keeps them with directed=True and edge_text=."
+        if self._dataset:
+            known = any(source.verbs for source in self._dataset.sources)
+            remedy = f" gi.load({graph.name!r}, directed=True) keeps the direction." * known
+        return f"Edges are plain pairs: any direction or edge text in the source was dropped.{remedy}"
 
     def _text_findings(self) -> list[str]:
         found, texts, nodes = [], self.texts, len(self.degrees)
@@ -117,7 +135,8 @@ class Report:
         degrees = self.degrees
         lines = [
             f"Degrees: median {degrees.median():g}, mean {degrees.mean():.1f}, largest {degrees.max():,}; "
-            f"{np.sum(degrees == 0):,} isolated, {np.mean(degrees > 6):.0%} above six."
+            f"{np.sum(degrees == 0):,} isolated, {np.mean(degrees > 6):.0%} above six.",
+            self._kept,
         ]
         if not np.isnan(self.homophily):
             lines.append(
@@ -143,11 +162,5 @@ class Report:
         return "\n\n".join(["\n".join(lines), *(table.to_string() for table in self._tables())])
 
     def _repr_html_(self) -> str:
-        summary = "<br>".join(map(escape, self._summary()))
-        findings = "".join(f"<li>{escape(line)}</li>" for line in self.findings)
-        tables = "".join(f"<div>{table.to_html(border=0)}</div>" for table in self._tables())
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><b>Report on {escape(self._info.name)}</b>'
-            f"<p>{summary}</p><ul>{findings}</ul>"
-            f'<div style="display:flex;flex-wrap:wrap;gap:1em 2em;align-items:flex-start">{tables}</div></div>'
-        )
+        parts = {"summary": self._summary(), "findings": self.findings, "tables": self._tables()}
+        return Template(PAGE, autoescape=True).render(name=self._info.name, **parts)

@@ -99,7 +99,7 @@ def test_doubtful_readings_warn(write):
     with pytest.warns(gi.GraphICLWarning, match="row numbers, not to 'code'"):
         gi.read_graph(write("n.csv", "code,text,label\n1,a,A\n0,b,B\n"), [(0, 1)])
     with pytest.warns(gi.GraphICLWarning, match="line 1 was skipped"):
-        gi.read_graph(write("n.csv", "code,blurb,kind\n1,title,class\n2,b,B\n"), [])
+        gi.read_graph(write("n.csv", "Key,Words,Kind\nid,title,class\n2,b,B\n"), [])
     with pytest.warns(gi.GraphICLWarning, match="classes are numbers"):
         assert gi.read_graph(pd.DataFrame({"text": ["a", "b"], "y": [10, 2]}), []).classes == ["2", "10"]
     with pytest.warns(gi.GraphICLWarning, match="n.csv, line 6 is a node with no text"):
@@ -115,9 +115,23 @@ def test_limits(write, monkeypatch, what, limit):
         )
 
 
-def test_too_many_rows_are_refused_before_they_are_parsed(write):
+def test_one_row_too_many_is_refused_before_any_is_parsed(write):
     with pytest.raises(gi.GraphICLError, match="5,000,000 nodes"):
-        gi.read_graph(write("n.csv", "id,text\n1,too,wide\n" + "1,a\n" * 5_000_100), [])
+        gi.read_graph(write("n.csv", "id,text\n1,too,wide\n" + "1,a\n" * 5_000_000), [])
+
+
+@pytest.mark.parametrize(
+    ("rows", "broken"),
+    [
+        ('A title\n\nid,text,y\n1,"a\nb",A\n2,b,A\n\n', "3,too,wide,A"),
+        ('{"text": "{", "y": "A"}\n{"text": "b", "y": "A"}\n', "{broken}"),
+    ],
+)
+def test_the_limit_on_rows_is_exact(write, monkeypatch, rows, broken):
+    monkeypatch.setitem(LIMITS, "nodes", 2)
+    assert len(gi.read_graph(write("n.txt", rows), [])) == 2
+    with pytest.raises(gi.GraphICLError, match="more than 2 nodes"):
+        gi.read_graph(write("n.txt", f"{rows.strip()}\n{broken}"), [])
 
 
 def test_a_huge_file_is_refused_unread(write):
