@@ -45,33 +45,6 @@ def thin(pairs: Pairs, share: float, seed: int) -> Pairs:
     return Pairs(pairs.ends[kept], pairs.linked[kept])
 
 
-def given_pairs(graph: TextGraph, table: pd.DataFrame) -> dict[str, Pairs]:
-    """Check a user's own pairs: a table with the columns source, target, linked and split."""
-    if not isinstance(table, pd.DataFrame) or {"source", "target", "linked", "split"} - set(table.columns):
-        raise DataError("pairs= takes a DataFrame with the columns source, target, linked and split.")
-    ends = table[["source", "target"]].to_numpy()
-    if ends.dtype.kind not in "iu":
-        raise DataError("In pairs=, source and target must be node indices (positions in graph.nodes).")
-    keys, linked = pair_keys(ends, len(graph)), table["linked"].isin([True, 1]).to_numpy()
-    faults = {
-        "names a node that is not in the graph": ((ends < 0) | (ends >= len(graph))).any(axis=1),
-        "joins a node to itself": ends[:, 0] == ends[:, 1],
-        "repeats an earlier pair": pd.Series(keys).duplicated().to_numpy(),
-        "has a split other than train, valid or test": ~table["split"].isin(PARTS).to_numpy(),
-        "has a value of linked other than True or False": ~table["linked"]
-        .isin([True, False, 0, 1])
-        .to_numpy(),
-        "is marked unlinked but is an edge": ~linked & np.isin(keys, pair_keys(graph.edges, len(graph))),
-    }
-    for fault, rows in faults.items():
-        if rows.any():
-            raise DataError(
-                f"pairs=, row {table.index[rows][0]} {fault} ({rows.sum()} such rows). Mend or drop it."
-            )
-    masks = {part: (table["split"] == part).to_numpy() for part in PARTS}
-    return {part: Pairs(ends[mask].astype(np.int64), linked[mask]) for part, mask in masks.items()}
-
-
 def _non_edges(graph: TextGraph, seed: int, negatives: str) -> NodeIds:
     """Draw one distinct non-edge for each edge."""
     wanted, size = len(graph.edges), len(graph)

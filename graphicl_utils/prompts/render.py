@@ -1,72 +1,144 @@
-"""Filling the wording with an item's texts."""
+"""Filling the wording with an item's texts, to make a prompt that remembers where each passage came from."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
-from string import Formatter
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
 from graphicl_utils.datasets.graph import TextGraph
 from graphicl_utils.errors import SettingError
 
-from .layout import lay_out, missing
-from .prompt import Cut, Part, Prompt
-from .selection import Item, LabelledNeighbor, Pick, Selection
+from .display import COLORS as COLORS
+from .display import prompt_html
+from .selection import Item, Pick, Selection, ends
+from .settings import cot_form as cot_form
 from .templates import Template
+from .wording import Wording, graph_words, segments
 
 EXCERPT = 160
 """The characters of its body that stand in for a node's missing title."""
 
 
-def cot_form(cot: bool | str) -> str:
-    """Return "" for no chain of thought, or where it is requested: "appended" or "inline"."""
-    if cot in (False, None, ""):
-        return ""
-    if cot not in (True, "appended", "inline"):
-        raise SettingError(
-            f'cot must be False, True, "appended" (the same as True) or "inline", not {cot!r}.'
-        )
-    return "inline" if cot == "inline" else "appended"
+class Part(NamedTuple):
+    """One passage. Joined in order, the parts are exactly the messages."""
+
+    kind: str
+    """"task" (the system message), "instruction", "anchor", "neighbor", "demonstration", "component" or "cot"."""
+    text: str
+    item: Item = None
+    """The node or pair that the passage quotes, or a component's letter."""
+    score: float | None = None
+    label: str | bool | None = None
+    cut: int = 0
+    """How many characters of its text were left out to fit the window."""
+
+
+class Cut(NamedTuple):
+    """A text that was shortened, or an item that was dropped, to fit the window."""
+
+    kind: str
+    item: Item
+    characters: int
+    dropped: bool = False
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """The messages for one item under one template."""
+
+    item: Item
+    template: str
+    parts: tuple[Part, ...]
+    cuts: tuple[Cut, ...] = ()
+    missing: tuple[str, ...] = ()
+    """The sections that the template asks for but that had nothing to show."""
+    labelled_neighbors: tuple[Item, ...] = ()
+    """Those of the demonstrations that a primed template chose among the neighbours."""
+
+    @cached_property
+    def messages(self) -> list[dict[str, str]]:
+        """The prompt as OpenAI-style role/content dicts."""
+        system = "".join([part.text for part in self.parts if part.kind == "task"])
+        user = {"role": "user", "content": "".join([part.text for part in self.parts if part.kind != "task"])}
+        return [{"role": "system", "content": system}, user] if system else [user]
+
+    @property
+    def neighbors(self) -> list[Item]:
+        """The neighbours shown without a label, in order."""
+        return [part.item for part in self.parts if part.kind == "neighbor"]
+
+    @property
+    def demonstrations(self) -> list[Item]:
+        """The items shown with a label, in order. A primed template's neighbours are among them."""
+        return [part.item for part in self.parts if part.kind == "demonstration"]
+
+    @property
+    def labels(self) -> list[str | bool | None]:
+        """The label shown with each demonstration, as one of the task's classes."""
+        return [part.label for part in self.parts if part.kind == "demonstration"]
+
+    def __str__(self) -> str:
+        return "\n\n".join(f"[{message['role']}]\n{message['content']}" for message in self.messages)
+
+    def __repr__(self) -> str:
+        shown = f"{len(self.neighbors)} neighbours, {len(self.demonstrations)} demonstrations"
+        return f"<Prompt {self.template} for {self.item}: {shown}, {len(self.cuts)} cuts>"
+
+    def _repr_html_(self) -> str:
+        return prompt_html(self.parts)
 
 
 class Renderer:
-    """Writes the prompts of one task. It holds texts and class names, and no node's label."""
+    """Writes the prompts of one task. `labels` pairs each class with the words for it in a demonstration."""
 
     def __init__(
         self,
         graph: TextGraph,
-        wording: dict[str, str],
-        classes: Sequence[Any],
+        wording: Wording,
+        systems: list[str],
+        labels: list[tuple[Any, str]],
         full: bool,
-        descriptions: Mapping[str, str],
     ) -> None:
-        self.wording, self._classes, self._full = wording, classes, full
+        self.graph, self.wording, self._words = graph, wording, graph_words(graph)
+        self._systems, self._labels, self._full = systems, labels, full
         self._titles, self._bodies = graph.nodes["title"].array, graph.nodes["body"].array
-        self._texts: dict[tuple[int, bool], str] = {}
-        info = graph.info
-        description = f" {info.description.strip()}" if info.description.strip() else ""
-        self._words = {"noun": info.noun, "nouns": info.plural, "relation": info.relation}
-        self._words["description"] = description
-        if "class_item" in wording:
-            self._label_texts = list(classes)
-            self._tasks = [self._describe_task({}), self._describe_task(descriptions)]
-        else:
-            self._label_texts = [wording["label_no"], wording["label_yes"]]
-            answers = {"yes": wording["yes"], "no": wording["no"]}
-            self._tasks = [Part("task", wording["system"].format(**self._words, **answers))]
+        self._text = lru_cache(10_000)(self._read)
 
     def render(
-        self, item: Item, template: Template, selection: Selection, cot: str = "", limit: int | None = None
+        self,
+        item: Item,
+        template: Template,
+        cot: str,
+        components: Mapping[str, str],
+        selection: Selection,
+        limit: int | None = None,
     ) -> Prompt:
-        """Write the prompt, with at most `limit` characters of each node's text."""
-        message, lists = lay_out(self.wording, template, selection, cot)
-        anchor = self._passage("anchor", Pick(item, 0.0, 0), 1, limit, not template.title_only)
-        sections = {name: self._list(picks, limit) for name, picks in lists.items()}
-        sections |= {"anchor": [anchor], "cot": [Part("cot", self.wording["cot_inline"])] * (cot == "inline")}
+        """Write the prompt, with at most `limit` characters of each text."""
+        near = [pick for pick in selection.neighbors + selection.demonstrations if pick.near]
+        examples = [pick for pick in selection.demonstrations if not pick.near]
+        message = "".join([self.wording[key] for key in layout(template, bool(near), bool(examples))])
+        if cot == "inline" and "{cot}" not in message:
+            raise SettingError(
+                f'cot="inline" needs {{cot}} in the wording of {template.code}. Or use cot=True.'
+            )
+        anchor = [self._passage("anchor", Pick(item, 0.0, 0), 1, limit, not template.title_only)]
+        for letter, text in components.items():
+            short, cut = _shortened(text, limit)
+            before = Part("instruction", self.wording["component_separator"])
+            anchor += [before, Part("component", short, letter, cut=cut)] if text else []
+        neighbors = self._list(near, limit, ends(item)[0] if "E" in template.extras else None)
+        # The paper's primed templates show their neighbours as the demonstrations.
+        sections = {
+            "anchor": anchor,
+            "neighbors": neighbors,
+            "demonstrations": self._list(examples, limit) or neighbors,
+        }
+        sections["cot"] = [Part("cot", self.wording["cot_inline"])] * (cot == "inline")
         words = {**self._words, "hop": template.reach}
-        parts, plain = [self._tasks[template.described or bool(self.wording.get("describe_classes"))]], ""
-        for literal, name in _segments(message):
+        parts, plain = [Part("task", self._systems[template.described])], ""
+        for literal, name in segments(message):
             plain += literal + words.get(name, "")
             if sections.get(name):
                 parts += [Part("instruction", plain), *sections[name]] if plain else sections[name]
@@ -74,53 +146,59 @@ class Renderer:
         parts += [Part("instruction", plain)] if plain else []
         parts += [Part("cot", self.wording["cot_appended"])] if cot == "appended" else []
         cuts = tuple(Cut(part.kind, part.item, part.cut) for part in parts if part.cut)
-        near = tuple(pick.item for pick in selection.demonstrations if isinstance(pick, LabelledNeighbor))
-        return Prompt(item, template.code, tuple(parts), cuts, missing(template, selection), near)
+        found = {"neighbors": near or not template.hop, "demonstrations": examples or not template.scope}
+        missing = tuple(name for name, shown in {**found, **components}.items() if not shown)
+        labelled = tuple(pick.item for pick in near if template.labelled)
+        return Prompt(item, template.code, tuple(parts), cuts, missing, labelled)
 
-    def _describe_task(self, descriptions: Mapping[str, str]) -> Part:
-        wording, listed = self.wording, []
-        for number, name in enumerate(self._classes, 1):
-            entry = wording["described_class_item" if name in descriptions else "class_item"]
-            listed.append(entry.format(name=name, number=number, about=descriptions.get(name)))
-        system = wording["system"]
-        if descriptions and all(name != "classes" for _, name in _segments(system)):
-            system += wording["described_classes"]
-        return Part("task", system.format(**self._words, classes=wording["class_separator"].join(listed)))
-
-    def _list(self, picks: list[Pick], limit: int | None) -> list[Part]:
-        separator = Part("instruction", self.wording["separator"])
-        parts = []
+    def _list(self, picks: list[Pick], limit: int | None, anchor: int | None = None) -> list[Part]:
+        """Given the `anchor`, say how each pick stands to it."""
+        separator, parts = Part("instruction", self.wording["separator"]), []
         for number, pick in enumerate(picks, 1):
             kind = "neighbor" if pick.label is None else "demonstration"
-            parts += [separator, self._passage(kind, pick, number, limit, self._full)]
+            edge = "" if anchor is None else self.graph.relation(pick.item, anchor)
+            parts += [separator, self._passage(kind, pick, number, limit, self._full, edge)]
         return parts[1:]
 
-    def _passage(self, kind: str, pick: Pick, number: int, limit: int | None, full: bool) -> Part:
-        pair = isinstance(pick.item, tuple)
-        nodes = {"first": pick.item[0], "second": pick.item[1]} if pair else {"text": pick.item}
-        fields, cut = {}, 0
+    def _passage(
+        self, kind: str, pick: Pick, number: int, limit: int | None, full: bool, edge: str = ""
+    ) -> Part:
+        nodes = (
+            {"first": pick.item[0], "second": pick.item[1]}
+            if isinstance(pick.item, tuple)
+            else {"text": pick.item}
+        )
+        fields, cut = dict(self._words), 0
         for name, node in nodes.items():
-            text = fields[name] = self._text(node, full)
-            if limit is not None and len(text) > limit:
-                fields[name] = shorten(text, limit)
-                cut += len(text) - len(fields[name]) + 1
-        label = None
-        if pick.label is not None:
-            label, fields["label"] = self._classes[pick.label], self._label_texts[pick.label]
-        passage = self.wording[kind].format(number=number, **fields, **self._words)
+            fields[name], lost = _shortened(self._text(node, full), limit)
+            cut += lost
+        if edge:
+            edge, lost = _shortened(edge, limit)
+            fields["text"], cut = self.wording["edge_text"].format(edge=edge, **fields), cut + lost
+        label, written = (None, "") if pick.label is None else self._labels[pick.label]
+        passage = self.wording[kind].format(number=number, label=written, **fields)
         return Part(kind, passage, pick.item, None if kind == "anchor" else pick.score, label, cut)
 
-    def _text(self, node: int, full: bool) -> str:
-        if (node, full) not in self._texts:
-            if len(self._texts) > 10_000:
-                self._texts.clear()
-            title, body = self._titles[node], self._bodies[node]
-            if full and title and body:
-                text = self.wording["full_text"].format(title=title, body=body)
-            else:
-                text = title or (body if full else shorten(body, EXCERPT))
-            self._texts[node, full] = text
-        return self._texts[node, full]
+    def _read(self, node: int, full: bool) -> str:
+        title, body = self._titles[node], self._bodies[node]
+        if full and title and body:
+            return self.wording["full_text"].format(title=title, body=body)
+        return title or (body if full else shorten(body, EXCERPT))
+
+
+def layout(template: Template, near: bool, examples: bool) -> list[str]:
+    """Return the wording's keys that make the user message, given whether there are neighbours and examples."""
+    if template.anchor_last:
+        keys = ["last_labelled_neighbors" if template.labelled else "last_neighbors"] * near
+        if examples:
+            # PageRank gives every item the same demonstrations. Put first, they are read once for all items.
+            keys.insert(0 if template.demonstration_selector == "P" else 1, "last_demonstrations")
+        return [*keys, "last_anchor"]
+    if not near:
+        return ["with_demonstrations" if examples else "plain"]
+    if template.labelled:
+        return ["with_labelled_and_demonstrations" if examples else "with_labelled_neighbors"]
+    return ["with_both" if examples else "with_neighbors"]
 
 
 def shorten(text: str, limit: int) -> str:
@@ -131,6 +209,8 @@ def shorten(text: str, limit: int) -> str:
     return text[: space if space > 0 else limit - 1] + "…"
 
 
-@lru_cache(maxsize=256)
-def _segments(text: str) -> list[tuple[str, str]]:
-    return [(literal, name or "") for literal, name, _, _ in Formatter().parse(text)]
+def _shortened(text: str, limit: int | None) -> tuple[str, int]:
+    if limit is None or len(text) <= limit:
+        return text, 0
+    short = shorten(text, limit)
+    return short, len(text) - len(short) + 1

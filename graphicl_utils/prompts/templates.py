@@ -9,6 +9,7 @@ from functools import lru_cache
 from graphicl_utils.errors import SettingError
 
 SELECTORS = {"R": "random", "P": "PageRank", "S": "similarity"}
+"""Each letter's name. The selector itself is the method of `Selectors` called by_ and that name."""
 SCOPES = {"G": "global", "C": "class-aware"}
 STRUCTURES = ("XX", "1R", "1P", "1S", "2R", "2P", "2S")
 LABELLED_STRUCTURES = ("1'R", "1'P", "1'S", "2'R", "2'P", "2'S")
@@ -18,9 +19,11 @@ LINK_TEMPLATES = tuple(structure + kind for structure in STRUCTURES for kind in 
 NODE_TEMPLATES = LINK_TEMPLATES + tuple(f"{structure}XX" for structure in LABELLED_STRUCTURES)
 
 OPTIONS = {"L": "anchor_last", "T": "title_only", "D": "described"}
-"""The letters that may follow a plus sign, as in `1'SGS+LT`, and the field of Template that each sets."""
+"""The letters that every graph takes after a plus sign, as in `1'SGS+LT`, and the field that each sets."""
+MEANINGS = {"L": "anchor last", "T": "its title only", "D": "classes described", "E": "edges named"}
+"""Any other letter after a plus sign is a user's component."""
 
-_CODE = re.compile(r"(?:XX|([12W])(')?([A-WYZ]))(?:XX|([GC])([A-WYZ]))(?:\+([LTD]+))?")
+_CODE = re.compile(r"(?:XX|([12W])(')?([A-WYZ]))(?:XX|([GC])([A-WYZ]))(?:\+([A-Z]+))?")
 _PRIMES = str.maketrans(dict.fromkeys("’′‘`´", "'"))
 
 
@@ -38,9 +41,9 @@ class Template:
     """Whether the neighbours come from both hops, the nearer first: the W in `WSXX`. `hop` is then 2."""
     anchor_last: bool = False
     title_only: bool = False
-    """Whether the anchor is shown like any other node, without its body."""
     described: bool = False
-    """Whether the task describes each class."""
+    extras: str = ""
+    """The code's letters from `task.extras`, in alphabetical order: E for edges, and the user's components."""
 
     @property
     def hops(self) -> tuple[int, ...]:
@@ -66,7 +69,7 @@ class Template:
     @property
     def options(self) -> str:
         """The end of the code, such as "+LT". The paper's templates have none."""
-        letters = "".join(letter for letter, name in OPTIONS.items() if getattr(self, name))
+        letters = "".join(letter for letter, name in OPTIONS.items() if getattr(self, name)) + self.extras
         return f"+{letters}" if letters else ""
 
     @property
@@ -75,26 +78,13 @@ class Template:
 
     def describe(self) -> str:
         """Say in words what the template adds to the anchor's text."""
-        words = []
-        if self.hop:
-            kind = "labelled neighbours" if self.labelled else "neighbours"
-            kind = f"{kind} within two hops" if self.within else f"{self.hop}-hop {kind}"
-            words.append(f"{kind} ({_selector_name(self.neighbor_selector)})")
-        if self.scope:
-            words.append(
-                f"{SCOPES[self.scope]} demonstrations ({_selector_name(self.demonstration_selector)})"
-            )
-        options = {
-            "anchor last": self.anchor_last,
-            "its title only": self.title_only,
-            "classes described": self.described,
-        }
-        shown = " and ".join(words) or "the anchor's text alone"
-        return ", ".join([shown, *(option for option, chosen in options.items() if chosen)])
-
-
-def _selector_name(letter: str) -> str:
-    return SELECTORS.get(letter, f"selector {letter}")
+        near = "labelled neighbours" if self.labelled else "neighbours"
+        near = f"{near} within two hops" if self.within else f"{self.hop}-hop {near}"
+        examples = f"{SCOPES.get(self.scope)} demonstrations"
+        chosen = [(near, self.neighbor_selector), (examples, self.demonstration_selector)]
+        shown = [f"{what} ({SELECTORS.get(by, f'selector {by}')})" for what, by in chosen if by]
+        options = [MEANINGS.get(letter, f"component {letter}") for letter in self.options[1:]]
+        return ", ".join([" and ".join(shown) or "the anchor's text alone", *options])
 
 
 def parse_template(code: str | Template) -> Template:
@@ -109,11 +99,9 @@ def _parse(code: str) -> Template:
         raise SettingError(
             f"{code!r} is not a template code. Write a structure ({' '.join(STRUCTURES)}) and then a kind of "
             f"demonstration ({' '.join(DEMONSTRATIONS)}), as in 1SGP, or labelled neighbours, as in 1'SXX. "
-            "W in place of the hop means within two hops, and a code may end in + and any of L, T and D."
+            "W in place of the hop means within two hops, and a code may end in + and options, as in +LT."
         )
-    hop, prime, neighbor_selector, scope, demonstration_selector, letters = match.groups("")
-    within, options = hop == "W", {name: letter in letters for letter, name in OPTIONS.items()}
-    distance = 2 if within else int(hop or 0)
-    return Template(
-        distance, neighbor_selector, bool(prime), scope, demonstration_selector, within, **options
-    )
+    hop, prime, near, scope, examples, letters = match.groups("")
+    distance, options = 2 if hop == "W" else int(hop or 0), {OPTIONS[o]: o in letters for o in OPTIONS}
+    extras = "".join(sorted(set(letters) - set(OPTIONS)))
+    return Template(distance, near, bool(prime), scope, examples, hop == "W", extras=extras, **options)

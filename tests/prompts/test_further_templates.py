@@ -20,7 +20,7 @@ def task(toy):
 def test_codes_have_one_spelling():
     assert parse_template("w’sgs+tl").code == "W'SGS+LT"
     assert "within two hops" in parse_template("WSXX").describe()
-    for code in ("1SGS+", "1SGS+Q", "WXXX", "+L"):
+    for code in ("1SGS+", "1SGS+2", "WXXX", "+L"):
         with pytest.raises(gi.GraphICLError, match="not a template code"):
             parse_template(code)
 
@@ -104,16 +104,19 @@ def test_a_runs_id_covers_the_further_wording_once_a_user_changes_it(task, tmp_p
 
 
 def test_the_shipped_words_that_no_runs_id_covers_stay_as_they_are(toy):
-    from graphicl_utils.prompts import descriptions, wording
+    from graphicl_utils.prompts import wording
 
-    shipped = [wording.load_wording(kind, "toy") for kind in ("node", "link")]
-    left_out = [
-        {key: text for key, text in words.items() if key not in wording.identifying(words, kind, "toy")}
-        for words, kind in zip(shipped, ("node", "link"), strict=True)
-    ]
-    about = wording.tomllib.loads(descriptions.SHIPPED.read_text(encoding="utf-8"))
+    def keys(*starts):
+        words = [wording.load_wording(kind, "toy") for kind in ("node", "link")]
+        return [{key: text for key, text in some.items() if key.startswith(starts)} for some in words]
+
+    about = wording.tomllib.loads(wording.DESCRIPTIONS.read_text(encoding="utf-8"))
     about = [about[name] for name in ("cora", "pubmed", "scipy-docs", "toy")]
-    assert digest(left_out, about)[:12] == "0b8eddbc5c9b"
+    assert digest(keys("last_", "described_", "with_labelled_and_"), about)[:12] == "0b8eddbc5c9b"
+    assert keys("edge_", "component_") == [
+        {"edge_text": f"({{edge}} {anchor}) {{text}}", "component_separator": "\n\n"}
+        for anchor in ("the target", "A")
+    ]
 
 
 def test_further_codes_get_cells_of_their_own(task):

@@ -76,8 +76,8 @@ def test_a_complete_graph_has_no_non_edges():
         ((2, 2, True, "test"), "itself"),
         ((0, 9, True, "test"), "not in the graph"),
         ((1, 2, False, "test"), "is an edge"),
-        ((0, 2, "no", "test"), "True or False"),
-        ((0, 2, False, "dev"), "split other"),
+        ((0, 2, "maybe", "test"), "True or False"),
+        ((0, 2, False, "holdout"), "split other"),
     ],
 )
 def test_faulty_pairs_are_explained(row, message):

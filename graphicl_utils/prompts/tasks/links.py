@@ -12,12 +12,14 @@ import pandas as pd
 from graphicl_utils.datasets.embeddings import is_name
 from graphicl_utils.datasets.graph import NodeIds, TextGraph, pair_keys
 from graphicl_utils.datasets.hashing import uniform
-from graphicl_utils.datasets.link_splits import given_pairs, link_split, thin
+from graphicl_utils.datasets.link_splits import link_split, thin
 from graphicl_utils.errors import SettingError, check_choice, warn
+from graphicl_utils.prompts.extensions import transformed
 from graphicl_utils.prompts.selection import Item
 from graphicl_utils.prompts.templates import LINK_TEMPLATES
 
 from .base import Task
+from .given import given_pairs
 
 
 class LinkPrediction(Task):
@@ -57,6 +59,8 @@ class LinkPrediction(Task):
                 raise SettingError(f"train_share must be above 0 and at most 1, not {train_share!r}.")
             self.split["train"] = thin(self.split["train"], train_share, seed)
         self.train_share = train_share
+        if pairs is not None and train_share in (None, 1):
+            self.settings.ignore_split_seed()
         if not is_name(self.settings.embeddings):
             warn(
                 "If these embeddings were trained on the graph, as GIA's are, they encode the held-out edges "
@@ -64,7 +68,10 @@ class LinkPrediction(Task):
             )
         train = self.split["train"]
         order = np.argsort(pair_keys(train.ends, len(graph)))  # Ties go to the pair of lower indices.
-        self._prepare(train.ends[order], train.linked[order].astype(np.int64))
+        quoted, names = transformed(self.visible, self.settings.transform), ["label_no", "label_yes"]
+        self._prepare(
+            train.ends[order], train.linked[order].astype(np.int64), quoted, [self.wording[n] for n in names]
+        )
 
     @property
     def templates(self) -> list[str]:

@@ -10,22 +10,24 @@ import numpy as np
 
 from graphicl_utils.datasets.graph import NodeIds, TextGraph
 from graphicl_utils.datasets.hashing import digest, uniform
-from graphicl_utils.datasets.splits import given_split, keep_shots, node_split
+from graphicl_utils.datasets.splits import node_split
 from graphicl_utils.errors import DataError, SettingError, check_count
-from graphicl_utils.prompts.descriptions import describe_classes
+from graphicl_utils.prompts.extensions import labelled, transformed
 from graphicl_utils.prompts.selection import Item
 from graphicl_utils.prompts.templates import NODE_TEMPLATES
+from graphicl_utils.prompts.wording import describe_classes, with_class_list
 
 from .base import Task
+from .given import given_split
 
 
 class NodeClassification(Task):
     """Predict each node's class. Items are node indices.
 
     `shots` keeps that many training nodes of each class; `setting="semi-supervised"` keeps as many as the
-    paper does. `split` gives your own {"train": ..., "valid": ..., "test": ...}. `descriptions` says
-    what each class is about, for templates with +D. For the other settings, such as `seed`, `split_seed`,
-    `embeddings` and `selectors`, see docs/api.md.
+    paper does. `split` gives your own {"train": ..., "valid": ..., "test": ...}, of indices, ids or
+    masks. `descriptions` says what each class is about, for templates with +D. For the other settings,
+    such as `seed`, `split_seed`, `embeddings` and `selectors`, see docs/api.md.
     """
 
     kind = "node"
@@ -35,7 +37,7 @@ class NodeClassification(Task):
         graph: TextGraph,
         *,
         shots: int | None = None,
-        split: Mapping[str, Iterable[int]] | None = None,
+        split: Mapping[str, Iterable[Any]] | None = None,
         descriptions: Mapping[str, str] | None = None,
         **settings: Any,
     ) -> None:
@@ -44,18 +46,25 @@ class NodeClassification(Task):
             raise DataError(
                 f"{graph.name} has the classes {graph.classes}. Give at least two, with classes=."
             )
-        self.classes = self.choices = list(graph.classes)
+        self.classes = list(graph.classes)
         self.descriptions = describe_classes(graph, descriptions)
         if shots is None and self.settings.setting == "semi-supervised":
             shots = graph.info.shots
         self.shots = None if shots is None else check_count("shots", shots, minimum=0)
-        self._labels, seed = graph.label_codes(), self.settings.split_seed
-        parts = node_split(graph, seed) if split is None else given_split(graph, split)
-        self.split = keep_shots(parts, self._labels, self.shots, seed)
+        given = None if split is None else given_split(graph, split)
+        self._labels, self.split = (
+            graph.label_codes(),
+            node_split(graph, self.settings.split_seed, self.shots, given),
+        )
+        if all(map(np.array_equal, self.split.values(), node_split(graph, 0, self.shots, given).values())):
+            self.settings.ignore_split_seed()
         train = self.split["train"]
-        known = graph.nodes["label"].where(graph.nodes.index.isin(train))
-        self.visible = graph.replace(nodes=graph.nodes.assign(label=known))
-        self._prepare(train, self._labels[train])
+        self.visible = labelled(graph, np.where(graph.nodes.index.isin(train), self._labels, -1))
+        quoted = transformed(self.visible, self.settings.transform)
+        self.choices = list(quoted.classes)
+        if self.choices != self.classes:
+            self.wording = with_class_list(self.wording, self.settings.wording)
+        self._prepare(train, self._labels[train], quoted, self.choices)
 
     @property
     def templates(self) -> list[str]:

@@ -1,0 +1,132 @@
+"""Telling one piece of a user's code from another, alike in every process, so that their runs get different ids."""
+
+from __future__ import annotations
+
+import dis
+import hashlib
+import inspect
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache, cached_property, partial
+from pathlib import Path
+from types import CellType, CodeType, FunctionType, ModuleType
+from typing import Any
+
+from graphicl_utils.datasets.hashing import digest
+
+
+def name_of(code: Any) -> str:
+    """Return the name by which a user knows a function, a partial, a callable object or a class."""
+    return name_of(code.func) if isinstance(code, partial) else getattr(code, "__name__", type(code).__name__)
+
+
+def signature(code: Any) -> str:
+    """Return "name:digest". The digest covers the code and every value that it holds or reads, as they are now."""
+    return f"{name_of(code)}:{state_digest(code)}"
+
+
+def state_digest(value: Any) -> str:
+    """Return eight hexadecimal digits that depend on everything reachable from `value`."""
+    # Each value is kept, as Python may give a dead one's id to another.
+    seen: dict[int, tuple[Any, str]] = {}
+
+    def visit(value: Any) -> Any:
+        if type(value) in (type(None), bool, int, float, str):
+            return value
+        if isinstance(value, bytes):
+            return hashlib.sha256(value).hexdigest()
+        if id(value) not in seen:
+            seen[id(value)] = value, "itself"
+            facts = [visit(part) for part in _parts(value)]
+            seen[id(value)] = (
+                value,
+                digest(*(sorted(facts, key=repr) if isinstance(value, set | frozenset) else facts)),
+            )
+        return seen[id(value)][1]
+
+    return str(visit(value))[:8]
+
+
+def uncached(value: Any, attributes: dict[str, Any]) -> dict[str, Any]:
+    """Leave out the attributes that an object computes on first use."""
+    kind = type(value)
+    return {
+        k: held
+        for k, held in attributes.items()
+        if not isinstance(getattr(kind, str(k), None), cached_property)
+    }
+
+
+def _is_installed(module: str | None) -> bool:
+    """Say whether a module is Python's, the kit's or an installed library's, whose code is known by name alone."""
+    file = getattr(sys.modules.get(module or ""), "__file__", None) or ""
+    return (
+        str(module).partition(".")[0] in {*sys.stdlib_module_names, "graphicl_utils"} or "-packages" in file
+    )
+
+
+def _parts(value: Any) -> list[Any]:
+    kind = type(value)
+    if kind in (list, tuple, set, frozenset, dict):
+        return [kind.__name__, *(value.items() if kind is dict else value)]
+    if isinstance(value, FunctionType):
+        return _function_parts(value)
+    if isinstance(value, CodeType):
+        return [value.co_code, value.co_consts, value.co_names, value.co_varnames]
+    if isinstance(value, type | ModuleType):
+        if _is_installed(getattr(value, "__module__", value.__name__)):
+            return [value.__name__]
+        own = {
+            name: held for name, held in vars(value).items() if name[:2] != "__" or inspect.isfunction(held)
+        }
+        return [value.__name__, getattr(value, "__bases__", ()), own]
+    if inspect.isfunction(identity := getattr(kind, "_identity", None) or getattr(kind, "identity", None)):
+        return [kind, identity(value)]  # Tasks and models fill caches as they work.
+    if hasattr(kind, "__torch_function__"):  # A tensor pickles its address.
+        return [value.detach().cpu().double().numpy()]
+    wrapped = [getattr(value, name, None) for name in ("fget", "__wrapped__")]
+    try:
+        recipe = value.__reduce_ex__(4)
+    except Exception:  # Properties, locks and open files cannot be pickled, and say so in many ways.
+        return [kind, wrapped]
+    if isinstance(recipe, str):
+        return [recipe, wrapped]
+    maker, arguments, state, *items = (*recipe, None)
+    state = uncached(value, state) if isinstance(state, dict) else state
+    return [maker, arguments, state, *[list(some) for some in items if isinstance(some, Iterator)]]
+
+
+def _function_parts(function: FunctionType) -> list[Any]:
+    held = [cell.cell_contents for cell in function.__closure__ or () if cell != CellType()]
+    held += filter(None, [function.__defaults__, function.__kwdefaults__, vars(function)])
+    if _is_installed(function.__globals__.get("__name__")):
+        return [function.__qualname__, *held]
+    steps = [step for code in _nested(function.__code__) for step in dis.get_instructions(code)]
+    names = sorted(
+        {step.argval for step in steps if step.opname == "LOAD_GLOBAL"} & function.__globals__.keys()
+    )
+    read = [(name, function.__globals__[name]) for name in names]
+    read = [pair for pair in read if not (inspect.ismodule(pair[1]) and _is_installed(pair[1].__name__))]
+    return [_source(function.__code__), *held, *read]
+
+
+@cache
+def _source(code: CodeType) -> str | CodeType:
+    """Return the code's text, which unlike bytecode is the same under every Python, if it can be trusted."""
+    file = Path(code.co_filename)
+    with suppress(OSError, SyntaxError):
+        # A file may have been edited since its import, and lambdas can share a line.
+        current = not file.is_file() or code in _nested(
+            compile(file.read_bytes(), file, "exec", dont_inherit=True)
+        )
+        if current and code.co_name != "<lambda>":
+            return inspect.getsource(code)
+    return code
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)
