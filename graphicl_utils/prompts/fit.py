@@ -8,7 +8,7 @@ from typing import Protocol
 
 from graphicl_utils.errors import PromptTooLongError
 
-from .render import Cut, Prompt
+from .prompt import Cut, Prompt
 from .selection import Selection
 from .templates import Template
 

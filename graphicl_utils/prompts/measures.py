@@ -1,4 +1,4 @@
-"""PageRank and cosine similarity, computed so that graphs of millions of nodes fit in memory."""
+"""Hops, PageRank and cosine similarity, computed so that graphs of millions of nodes fit in memory."""
 
 from __future__ import annotations
 
@@ -7,6 +7,18 @@ from numpy.typing import NDArray
 
 from graphicl_utils.datasets.embeddings import Matrix
 from graphicl_utils.datasets.graph import NodeIds
+
+
+def ring(adjacency: Matrix, node: int, hop: int, without: int | None = None) -> NodeIds:
+    """Return the nodes at distance exactly `hop`, in node order, as if `without` were not in the graph."""
+    seen = np.zeros(adjacency.shape[0], bool)
+    seen[[node] if without is None else [node, without]] = True
+    frontier = np.array([node], np.int64)
+    for _ in range(hop):
+        reached = adjacency[frontier].indices
+        frontier = np.unique(reached[~seen[reached]]).astype(np.int64)
+        seen[frontier] = True
+    return frontier
 
 
 def pagerank(adjacency: Matrix, damping: float = 0.85) -> NDArray[np.float64]:

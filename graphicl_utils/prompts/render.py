@@ -1,17 +1,15 @@
-"""Filling the wording with an item's texts, to make a prompt that remembers where each passage came from."""
+"""Filling the wording with an item's texts."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import Any
 
 from graphicl_utils.datasets.graph import TextGraph
 from graphicl_utils.errors import SettingError
 
-from .display import COLORS as COLORS
-from .display import prompt_html
+from .prompt import Cut, Part, Prompt
 from .selection import Item, Pick, Selection, ends
 from .settings import cot_form as cot_form
 from .templates import Template
@@ -19,75 +17,6 @@ from .wording import Wording, graph_words, segments
 
 EXCERPT = 160
 """The characters of its body that stand in for a node's missing title."""
-
-
-class Part(NamedTuple):
-    """One passage. Joined in order, the parts are exactly the messages."""
-
-    kind: str
-    """"task" (the system message), "instruction", "anchor", "neighbor", "demonstration", "component" or "cot"."""
-    text: str
-    item: Item = None
-    """The node or pair that the passage quotes, or a component's letter."""
-    score: float | None = None
-    label: str | bool | None = None
-    cut: int = 0
-    """How many characters of its text were left out to fit the window."""
-
-
-class Cut(NamedTuple):
-    """A text that was shortened, or an item that was dropped, to fit the window."""
-
-    kind: str
-    item: Item
-    characters: int
-    dropped: bool = False
-
-
-@dataclass(frozen=True)
-class Prompt:
-    """The messages for one item under one template."""
-
-    item: Item
-    template: str
-    parts: tuple[Part, ...]
-    cuts: tuple[Cut, ...] = ()
-    missing: tuple[str, ...] = ()
-    """The sections that the template asks for but that had nothing to show."""
-    labelled_neighbors: tuple[Item, ...] = ()
-    """Those of the demonstrations that a primed template chose among the neighbours."""
-
-    @cached_property
-    def messages(self) -> list[dict[str, str]]:
-        """The prompt as OpenAI-style role/content dicts."""
-        system = "".join([part.text for part in self.parts if part.kind == "task"])
-        user = {"role": "user", "content": "".join([part.text for part in self.parts if part.kind != "task"])}
-        return [{"role": "system", "content": system}, user] if system else [user]
-
-    @property
-    def neighbors(self) -> list[Item]:
-        """The neighbours shown without a label, in order."""
-        return [part.item for part in self.parts if part.kind == "neighbor"]
-
-    @property
-    def demonstrations(self) -> list[Item]:
-        """The items shown with a label, in order. A primed template's neighbours are among them."""
-        return [part.item for part in self.parts if part.kind == "demonstration"]
-
-    @property
-    def labels(self) -> list[str | bool | None]:
-        """The label shown with each demonstration, as one of the task's classes."""
-        return [part.label for part in self.parts if part.kind == "demonstration"]
-
-    def __str__(self) -> str:
-        return "\n\n".join(f"[{message['role']}]\n{message['content']}" for message in self.messages)
-
-    def __repr__(self) -> str:
-        shown = f"{len(self.neighbors)} neighbours, {len(self.demonstrations)} demonstrations"
-        return f"<Prompt {self.template} for {self.item}: {shown}, {len(self.cuts)} cuts>"
-
-    def _repr_html_(self) -> str:
-        return prompt_html(self.parts)
 
 
 class Renderer:

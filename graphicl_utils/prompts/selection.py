@@ -14,7 +14,7 @@ from graphicl_utils.datasets.graph import NodeIds, TextGraph, pair_keys
 from graphicl_utils.datasets.hashing import uniform
 
 from .extensions import Selector, own_scores
-from .measures import Cosine, pagerank
+from .measures import Cosine, pagerank, ring
 from .settings import Settings
 from .templates import SELECTORS, Template
 
@@ -54,18 +54,6 @@ def top(scores: Scores, limit: int) -> NodeIds:
     contenders = np.flatnonzero(scores >= least if least > -np.inf else scores > least)
     # A stable sort breaks ties by position, so prompts agree across platforms.
     return contenders[np.argsort(-scores[contenders], kind="stable")[:limit]]
-
-
-def ring(adjacency: Matrix, node: int, hop: int, without: int | None = None) -> NodeIds:
-    """Return the nodes at distance exactly `hop`, in node order, as if `without` were not in the graph."""
-    seen = np.zeros(adjacency.shape[0], bool)
-    seen[[node] if without is None else [node, without]] = True
-    frontier = np.array([node], np.int64)
-    for _ in range(hop):
-        reached = adjacency[frontier].indices
-        frontier = np.unique(reached[~seen[reached]]).astype(np.int64)
-        seen[frontier] = True
-    return frontier
 
 
 class Selectors:

@@ -90,7 +90,7 @@ class Settings:
         for name in ("selectors", "components"):
             record[name] = {letter: signature(function) for letter, function in record[name].items()}
         later = ("components", "transform", "order", "class_order")
-        return {name: value for name, value in record.items() if value or name not in later}
+        return {name: value for name, value in record.items() if name not in later or value}
 
     def announce_preset(self, embeddings: str, dataset: str, kind: str) -> None:
         """Print what still differs from the paper's set-up under its preset."""

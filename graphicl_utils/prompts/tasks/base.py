@@ -12,7 +12,8 @@ from graphicl_utils.errors import SettingError, check_choice, check_count
 from graphicl_utils.prompts import extensions
 from graphicl_utils.prompts.ablations import AblatedPicker
 from graphicl_utils.prompts.fit import Model, fit
-from graphicl_utils.prompts.render import Prompt, Renderer
+from graphicl_utils.prompts.prompt import Prompt
+from graphicl_utils.prompts.render import Renderer
 from graphicl_utils.prompts.selection import Item, Picker, Selection, Selectors
 from graphicl_utils.prompts.settings import cot_form, make_settings
 from graphicl_utils.prompts.templates import Template, parse_template
