@@ -11,18 +11,20 @@ from pathlib import Path
 from typing import Any
 
 import graphicl_utils as gi
-from graphicl_utils.baselines.running import METHODS
+from graphicl_utils.baselines import METHODS
 from graphicl_utils.runs.results import Results
 
 VOTES = {"node": ["XXGS", "1'SXX", "2'SXX"], "link": ["XXGS"]}
 
 
 def calls(kind: str, args: argparse.Namespace) -> Iterator[tuple[str, dict[str, Any]]]:
-    yield "vote", {"template": VOTES[kind]}
     for name, method in METHODS.items():
         if kind not in method.kinds or (kind == "link" and name in ("mlp", "revgat")):
             continue
-        for features in args.features if method.features else [None]:
+        if "template" in method.options:
+            yield name, {"template": VOTES[kind]}
+            continue
+        for features in args.features if "features" in method.options else [None]:
             # RevGAT takes as long as the other networks together.
             yield name, {"features": features, "seeds": 1 if name == "revgat" else args.seeds}
 
@@ -45,7 +47,7 @@ def main() -> None:
     parser.add_argument("--dataset", default="cora")
     parser.add_argument("--links", action="store_true", help="predict links, not classes")
     parser.add_argument("--setting", default="supervised", choices=["supervised", "semi-supervised"])
-    parser.add_argument("--methods", nargs="+", choices=["vote", *METHODS], help="default: all")
+    parser.add_argument("--methods", nargs="+", choices=list(METHODS), help="default: all")
     parser.add_argument("--features", nargs="+", default=["bow", "sbert"])
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--save", metavar="PATH", help="a .parquet file for gi.load_results")

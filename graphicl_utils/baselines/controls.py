@@ -34,7 +34,7 @@ def common_neighbors(problem: Problem) -> Fit:
     return _cut(problem, _dot_products(problem.graph.adjacency()))
 
 
-def text_similarity(problem: Problem) -> Fit:
+def cosine(problem: Problem) -> Fit:
     return _cut(problem, _dot_products(problem.features))
 
 

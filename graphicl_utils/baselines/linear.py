@@ -69,15 +69,23 @@ def _regress(problem: Problem, describe: Callable[[NodeIds], Matrix]) -> Fit:
         train, valid = _at_most(train), _at_most(valid)
     if len(np.unique(train.labels)) < 2:
         return majority(problem)
-    rows = describe(train.items)
+    rows = _in_chunks(describe, train.items)
     strengths = STRENGTHS if len(valid.items) else STRENGTHS[1:2]
     models = [LogisticRegression(C=c, max_iter=1000).fit(rows, train.labels) for c in strengths]
     best, chosen = models[0], {}
     if len(valid.items):
-        held_out = describe(valid.items)
+        held_out = _in_chunks(describe, valid.items)
         accuracies = [float(model.score(held_out, valid.labels)) for model in models]
         best, chosen = models[int(np.argmax(accuracies))], {"valid_accuracy": max(accuracies)}
-    return Fit(best.predict(describe(problem.asked)), {"C": best.C, **chosen})
+    return Fit(best.predict(_in_chunks(describe, problem.asked)), {"C": best.C, **chosen})
+
+
+def _in_chunks(describe: Callable[[NodeIds], Matrix], items: NodeIds) -> Matrix:
+    """Describe a few items at a time, since the steps on the way take many times the result's memory."""
+    parts = [describe(chunk) for chunk in np.array_split(items, len(items) // 2000 + 1)]
+    if any(map(sparse.issparse, parts)):
+        return sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
+    return np.vstack(parts)
 
 
 def _at_most(examples: Examples) -> Examples:

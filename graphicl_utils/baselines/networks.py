@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from numbers import Real
 from typing import NamedTuple
 
 import torch
@@ -9,7 +11,32 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch_geometric.nn import GATConv, GCNConv, GroupAddRev, SAGEConv
 
-from .recipes import GROUPS, HEADS, Recipe
+from graphicl_utils.errors import SettingError, check_count
+
+GROUPS, HEADS = 2, 4
+"""RevGAT splits its channels into groups that update each other, each with several attention heads."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What `gi.baseline` takes as a network's settings. docs/baselines.md describes each."""
+
+    hidden: int = 64
+    layers: int = 2
+    dropout: float = 0.5
+    learning_rate: float = 0.01
+    weight_decay: float = 5e-4
+    epochs: int = 300
+    patience: int = 40
+
+    def __post_init__(self) -> None:
+        for name in ("hidden", "layers", "epochs", "patience"):
+            object.__setattr__(self, name, check_count(name, getattr(self, name)))
+        for name in ("dropout", "learning_rate", "weight_decay"):
+            value = getattr(self, name)
+            if not isinstance(value, Real) or not 0 <= float(value) < 1:
+                raise SettingError(f"{name} must be at least 0 and below 1, not {value!r}.")
+            object.__setattr__(self, name, float(value))
 
 
 class SparseRows(NamedTuple):
@@ -76,6 +103,10 @@ class RevGAT(nn.Module):
 
     def __init__(self, inputs: int, outputs: int, recipe: Recipe) -> None:
         super().__init__()
+        if recipe.hidden % (GROUPS * HEADS):
+            raise SettingError(
+                f"revgat needs hidden= to be a multiple of {GROUPS * HEADS}, not {recipe.hidden}."
+            )
         self.project, self.dropout = Projection(inputs, recipe), nn.Dropout(recipe.dropout)
         self.blocks = nn.ModuleList(
             GroupAddRev(nn.ModuleList(Attend(recipe.hidden // GROUPS) for _ in range(GROUPS)))

@@ -1,16 +1,21 @@
-"""All that a baseline may know. It holds no test label and no held-out edge, so none can leak."""
+"""What a baseline is asked, and all that it may know."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from graphicl_utils.datasets.embeddings import Matrix
+from graphicl_utils.datasets.embeddings import Matrix, Source
 from graphicl_utils.datasets.graph import NodeIds, TextGraph
+from graphicl_utils.errors import SettingError
 from graphicl_utils.prompts.tasks import LinkPrediction, Task
+from graphicl_utils.runs.results import Results
+
+from .features import node_features
 
 
 class Examples(NamedTuple):
@@ -29,7 +34,7 @@ class Fit(NamedTuple):
 
 @dataclass(frozen=True)
 class Problem:
-    """The visible graph, the labelled examples, and the items to predict."""
+    """The visible graph, the labelled examples, and the items to predict. No test label or edge can leak."""
 
     graph: TextGraph
     links: bool
@@ -41,14 +46,46 @@ class Problem:
     seed: int = 0
 
     @classmethod
-    def of(cls, task: Task, asked: list[Any], features: Matrix = None) -> Problem:
+    def of(cls, task: Task, asked: list[Any]) -> Problem:
         known = _examples(task, "train"), _examples(task, "valid")
-        return cls(task.visible, task.kind == "link", len(task.classes), *known, np.array(asked), features)
+        return cls(task.visible, task.kind == "link", len(task.classes), *known, np.array(asked))
 
     @property
     def majority(self) -> int:
         """The commonest training class; the first of them in a tie."""
         return int(np.bincount(self.train.labels, minlength=self.classes).argmax())
+
+
+class Job(NamedTuple):
+    """What `gi.baseline` hands to a method."""
+
+    task: Task
+    method: str
+    items: list[Any]
+    on: str
+
+    def solve(
+        self,
+        fit: Callable[[Problem], Fit],
+        features: Source | None = None,
+        seeds: Sequence[int] = (),
+        learns: bool = True,
+        **facts: Any,
+    ) -> Results:
+        """Run `fit` once for each seed (by default, the task's). `facts` join each run's record."""
+        task, problem, runs = self.task, Problem.of(self.task, self.items), []
+        if learns and not len(problem.train.items):
+            raise SettingError(f"{self.method} learns from training items, and there are none. Raise shots=.")
+        if features is not None:
+            matrix, facts["model"] = node_features(task, features)
+            problem = replace(problem, features=matrix)
+        for seed in seeds or [task.settings.seed]:
+            codes, chosen = fit(replace(problem, seed=seed))
+            predicted, record = [task.classes[code] for code in codes], dict(facts, seed=seed, chosen=chosen)
+            runs.append(
+                Results.from_predictions(task, self.items, predicted, self.method, on=self.on, **record)
+            )
+        return Results.merge(runs)
 
 
 def _examples(task: Any, part: str) -> Examples:

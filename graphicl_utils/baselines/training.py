@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -11,15 +13,16 @@ from torch import Tensor
 from torch.nn import functional
 from tqdm.auto import tqdm
 
-from graphicl_utils.datasets.embeddings import Matrix
+from graphicl_utils.datasets.embeddings import Matrix, Source
 from graphicl_utils.datasets.graph import NodeIds, pair_keys
-from graphicl_utils.errors import SettingError
+from graphicl_utils.errors import SettingError, check_choice, check_count
+from graphicl_utils.runs.results import Results
 
 from .features import unit_rows
-from .networks import SparseRows, make_network
-from .problem import Fit, Problem, best_threshold
-from .recipes import Recipe
+from .networks import Recipe, SparseRows, make_network
+from .problem import Fit, Job, Problem, best_threshold
 
+FOR_LINKS: dict[str, Any] = {"dropout": 0.2, "weight_decay": 0.0}
 HIDDEN_SHARE = 0.3
 """The share of the training pairs that one epoch learns from, with their edges hidden."""
 
@@ -79,27 +82,36 @@ class Links(Nodes):
         return (scores(items) > threshold).astype(np.int64)
 
 
-def train(problem: Problem, method: str, recipe: Recipe) -> Fit:
-    """Return the predictions of the epoch that did best on validation, or of the last if there is none."""
+def train(job: Job, seeds: int | Iterable[int], features: Source, settings: dict[str, Any]) -> Results:
+    """Return a run for each seed, with the user's settings laid over the defaults."""
+    for name in settings:
+        check_choice(f"A setting of {job.method}", name, asdict(Recipe()))
+    recipe = Recipe(**(FOR_LINKS if job.task.kind == "link" else {}) | settings)
+    if isinstance(seeds, str) or not isinstance(seeds, Iterable):
+        seeds = range(check_count("seeds (if not a list)", seeds))
+    if not (listed := list(dict.fromkeys(check_count("A seed", seed, minimum=0) for seed in seeds))):
+        raise SettingError("seeds= is empty. Give a count, or a list of seeds.")
+    facts: dict[str, Any] = {"recipe": asdict(recipe), "selection_seed": job.task.settings.seed}
     device = "cuda" if torch.cuda.is_available() else "cpu"
     # The fork leaves the user's own random numbers as they were.
     with torch.random.fork_rng(range(torch.cuda.device_count())), torch.enable_grad():
-        torch.manual_seed(problem.seed)
         try:
-            return _train(problem, method, recipe, device)
+            return job.solve(
+                lambda problem: _fit(problem, job.method, recipe, device), features, listed, **facts
+            )
         except torch.cuda.OutOfMemoryError as error:
             raise SettingError(
-                f"{method} trains on all of {problem.graph.name} at once, and the GPU ran out of memory.\n"
+                f"{job.method} trains on the whole graph at once, and the GPU ran out of memory.\n"
                 'Lower hidden=, free the GPU of any LLM, or use "logistic-neighbors".'
             ) from error
 
 
-def _train(problem: Problem, method: str, recipe: Recipe, device: str) -> Fit:
+def _fit(problem: Problem, method: str, recipe: Recipe, device: str) -> Fit:
+    """Return the predictions of the epoch that did best on validation, or of the last if there is none."""
+    torch.manual_seed(problem.seed)
     goal, valid = (Links if problem.links else Nodes)(problem, device), problem.valid
-    features, outputs = (
-        _tensors(problem.features, device),
-        recipe.hidden if problem.links else problem.classes,
-    )
+    features = _tensors(problem.features, device)
+    outputs = recipe.hidden if problem.links else problem.classes
     network = make_network(method, problem.features.shape[1], outputs, recipe).to(device)
     optimizer = torch.optim.Adam(network.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay)
     best: tuple[float, ...] = ()

@@ -11,39 +11,36 @@ from graphicl_utils.llm.base import LLM
 from graphicl_utils.prompts.selection import Item
 from graphicl_utils.prompts.tasks import Task
 from graphicl_utils.prompts.templates import Template
-from graphicl_utils.runs.results import Results
-from graphicl_utils.runs.results.schema import describe_run, make_table
+from graphicl_utils.runs.results import Results, Run, make_results
 
-from .problem import Problem
+from .problem import Job, Problem
 
 
-def vote(
-    task: Task, codes: str | Iterable[str] | None, items: list[Item], llm: LLM | None, on: str
-) -> Results:
+def vote(job: Job, template: str | Iterable[str] = (), llm: LLM | None = None) -> Results:
     """Return one run with a row for each item and template."""
+    task, items = job.task, job.items
     if llm is not None and not isinstance(llm, LLM):
         raise SettingError(f"llm= takes a model from gi.connect(...), not {llm!r}.")
-    listed = [codes] if isinstance(codes, str | Template) else codes
-    templates = list(dict.fromkeys(task.template(code) for code in (() if listed is None else listed)))
-    if not templates:
+    codes = [template] if isinstance(template, str | Template) else template
+    if not (templates := list(dict.fromkeys(map(task.template, codes)))):
         raise SettingError('A vote counts the labels that a template shows. Name it, as in template="XXGS".')
     fallback = task.classes[Problem.of(task, items).majority]
     rows = []
     for item in items:  # The task keeps one item's rankings, so templates go in the inner loop.
         truth = task.truth(item)
-        for template in templates:
+        for one in templates:
             try:
-                labels = _labels_shown(task, item, template, llm)
+                labels = _labels_shown(task, item, one, llm)
+                rows.append(
+                    (one.code, truth, _winner(labels, one, fallback), "ok", len(labels), not labels, "")
+                )
             except PromptTooLongError as error:
-                rows.append((template.code, truth, None, "failed", 0, False, str(error)))
-                continue
-            predicted = _winner(labels, template, fallback)
-            rows.append((template.code, truth, predicted, "ok", len(labels), not labels, ""))
+                rows.append((one.code, truth, None, "failed", 0, False, str(error)))
     names = ("template", "truth", "predicted", "status", "demonstrations", "missing", "error")
     columns = dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
     fitted = {} if llm is None else {"fitted_to": llm.name, "context": llm.context}
-    run = describe_run(task.describe(), method="vote", on=on, **fitted)
-    return Results(make_table(run, [item for item in items for _ in templates], columns), {run["id"]: run})
+    run = Run.of(task.describe(), method="vote", on=job.on, **fitted)
+    return make_results(task, run, [item for item in items for _ in templates], columns)
 
 
 def _labels_shown(task: Task, item: Item, template: Template, llm: LLM | None) -> list[Any]:

@@ -1,12 +1,13 @@
 import pytest
 
 import graphicl_utils as gi
-from graphicl_utils.baselines.recipes import RECIPES
+
+NETWORKS = ("mlp", "gcn", "sage", "revgat")
 
 
 def run(task, method, **options):
     """Call gi.baseline, with networks kept small."""
-    if method in RECIPES:
+    if method in NETWORKS:
         pytest.importorskip("torch_geometric")
         options = {"seeds": 1, "hidden": 16, "epochs": 40, **options}
     return gi.baseline(task, method, **options)

@@ -5,13 +5,13 @@ import pandas as pd
 import pytest
 
 import graphicl_utils as gi
-from graphicl_utils.baselines.recipes import RECIPES
-from graphicl_utils.baselines.running import METHODS
-from tests.baselines.helpers import accuracy, predicted, run
+from graphicl_utils.baselines import METHODS, Method, linear
+from graphicl_utils.baselines.features import bag_of_words
+from tests.baselines.helpers import NETWORKS, accuracy, predicted, run
 from tests.fakes import FakeLLM
 
-FOR_NODES = [name for name, method in METHODS.items() if "node" in method.kinds]
-FOR_LINKS = [name for name, method in METHODS.items() if "link" in method.kinds]
+FOR_NODES = [name for name, method in METHODS.items() if "node" in method.kinds and name != "vote"]
+FOR_LINKS = [name for name, method in METHODS.items() if "link" in method.kinds and name != "vote"]
 
 
 @pytest.mark.parametrize("method", ["logistic-neighbors", "label-propagation", "gcn", "sage", "revgat"])
@@ -35,7 +35,7 @@ def test_links_are_predicted_above_chance(links, method):
 def test_test_labels_change_no_prediction(nodes, graph, method):
     table = graph.nodes.copy()
     table.loc[nodes.test, "label"] = "C"
-    short = {"epochs": 8} if method in RECIPES else {}
+    short = {"epochs": 8} if method in NETWORKS else {}
     first, second = (
         run(task, method, **short) for task in (nodes, nodes.replace(graph=graph.replace(nodes=table)))
     )
@@ -50,7 +50,7 @@ def test_held_out_edges_change_no_prediction(links, graph, method):
     pairs["linked"] ^= pairs["split"] == "test"
     added = pairs.query("split == 'test' and linked")[["source", "target"]]
     other = links.replace(graph=graph.replace(edges=np.vstack([links.visible.edges, added])), pairs=pairs)
-    short = {"epochs": 8} if method in RECIPES else {}
+    short = {"epochs": 8} if method in NETWORKS else {}
     first, second = (run(task, method, items=links.test, **short) for task in (links, other))
     assert predicted(first) == predicted(second)
     assert accuracy(first) + accuracy(second) == pytest.approx(1)
@@ -137,3 +137,21 @@ def test_a_task_with_nothing_to_learn_from_is_refused(nodes):
     wordless = gi.TextGraph(pd.DataFrame({"title": "the", "label": list("AB") * 5}), [])
     with pytest.raises(gi.GraphICLError, match="no words"):
         gi.baseline(gi.NodeClassification(wordless), "logistic")
+
+
+def test_a_new_baseline_is_one_entry_that_owns_its_options(nodes, monkeypatch):
+    def constant(job, model="A"):
+        return gi.Results.from_predictions(
+            job.task, job.items, [model] * len(job.items), job.method, on=job.on
+        )
+
+    monkeypatch.setitem(METHODS, "constant", Method(constant, ("node",)))
+    assert predicted(gi.baseline(nodes, "constant", model="C", n=2)) == ["C", "C"]
+    with pytest.raises(gi.GraphICLError, match="takes no features="):
+        gi.baseline(nodes, "constant", features="bow")
+
+
+def test_describing_items_in_chunks_changes_no_row(graph):
+    rows, items = bag_of_words(graph), np.arange(5000) % len(graph)
+    for describe in (lambda nodes: rows[nodes], lambda nodes: rows[nodes].toarray()):
+        assert abs(linear._in_chunks(describe, items) - describe(items)).sum() == 0

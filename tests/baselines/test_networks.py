@@ -7,9 +7,8 @@ import torch
 
 import graphicl_utils as gi
 from graphicl_utils.baselines.features import bag_of_words
-from graphicl_utils.baselines.networks import Projection, RevGAT
+from graphicl_utils.baselines.networks import Projection, Recipe, RevGAT
 from graphicl_utils.baselines.problem import Problem
-from graphicl_utils.baselines.recipes import Recipe
 from graphicl_utils.baselines.training import Links, _tensors
 from tests.baselines.helpers import accuracy, predicted, run
 
@@ -75,6 +74,7 @@ def test_dense_features_that_all_point_one_way_can_be_learned(nodes, graph):
     assert accuracy(run(nodes, "mlp", features=100 + np.eye(3)[graph.label_codes()])) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "published"), [("gcn", 0.8819), ("sage", 0.8893)])
 def test_cora_comes_within_three_points_of_the_paper(cora, method, published):
     assert accuracy(gi.baseline(gi.NodeClassification(cora), method, seeds=1)) == pytest.approx(
