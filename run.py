@@ -13,6 +13,11 @@ if sys.version_info < (3, 11):  # noqa: UP036
 if __name__ == "__main__":
     root = os.path.dirname(os.path.realpath(__file__))  # noqa: PTH120
     sys.path.insert(0, root)
-    from graphicl_utils.cli.launcher import main
+    try:
+        from graphicl_utils.cli.launcher import main
+    except ModuleNotFoundError as error:
+        sys.exit(
+            str(error) + ". Install a whole Python, from python.org or with: sudo apt install python3-full"
+        )
 
     sys.exit(main(root, sys.argv[1:]))

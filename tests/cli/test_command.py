@@ -5,8 +5,8 @@ import sys
 import pytest
 
 import graphicl_utils as gi
-from graphicl_utils.cli import main
-from graphicl_utils.cli.commands import options
+from graphicl_utils.cli import main, make_parser
+from graphicl_utils.cli.commands import options, sweep
 from tests.fakes import FakeLLM
 
 TOY = ["sweep", "--dataset", "toy", "--embeddings", "tfidf"]
@@ -69,3 +69,51 @@ def test_the_heat_map_puts_each_template_in_its_cell_red_above_and_blue_below(to
 def test_a_mistake_gives_a_message_and_no_traceback(llm, capsys, arguments, message):
     assert main([*TOY, *arguments]) == 1
     assert message in capsys.readouterr().err and not llm.seen
+
+
+def test_the_sweep_ends_with_what_it_means_and_what_to_open(llm, home, toy, capsys):
+    assert main([*TOY, "--templates", "XXXX,1'SXX", "--n", "6"]) == 0
+    said = " ".join(capsys.readouterr().out.split())
+    best = gi.load_results(next(home.glob("runs/toy-*"))).best(1).iloc[0]
+    fitted = gi.baseline(gi.NodeClassification(toy), "logistic-neighbors", n=6).summary()["accuracy"][0]
+    assert f"With {best['template']}, {llm.name} is right on {best['accuracy']:.1%}" in said
+    assert f"logistic-neighbors gets {fitted:.1%}" in said
+    assert "run.py lab" in said and "recorded" not in said
+
+
+def test_recorded_replies_are_called_so(toy):
+    results = gi.sweep(gi.NodeClassification(toy), FakeLLM(), "XXXX", n=3, progress=False)
+    results.predictions.loc[:1, "origin"] = "recorded"
+    assert "2 of the 3 replies are recorded" in " ".join(sweep._meaning(results, None))
+
+
+def test_live_and_second_turn_reach_the_sweep(llm, monkeypatch):
+    seen, real = {}, gi.sweep
+    monkeypatch.setattr(
+        gi, "sweep", lambda *given, **how: seen.update(how) or real(*given, **how), raising=False
+    )
+    assert main([*TOY, "--templates", "XXXX", "--live", "--second-turn", "--baseline", "0.5"]) == 0
+    assert (seen["recorded"], seen["second_turn"]) == (False, True)
+
+
+@pytest.mark.parametrize(("flags", "skipped"), [([], True), (["--baseline", "logistic-neighbors"], False)])
+def test_a_large_graph_gets_the_baseline_only_on_request(llm, monkeypatch, capsys, flags, skipped):
+    monkeypatch.setattr(sweep, "MOST_NODES", 10)
+    assert main([*TOY, "--templates", "XXXX", *flags]) == 0
+    said = capsys.readouterr().out
+    assert ("Skipping the baseline" in said, "With no LLM" in said) == (skipped, not skipped)
+
+
+@pytest.mark.parametrize("command", ["sweep", "estimate", "reproduce"])
+def test_capable_stands_for_three_flags_and_yields_to_others(command):
+    def chosen(flags):
+        return options.setup(make_parser().parse_args([command, *flags.split()]))
+
+    spelled = "--model local:HuggingFaceTB/SmolLM3-3B --option dtype=auto --set wording=v2"
+    assert chosen("--capable") == chosen(spelled)
+    assert chosen("--capable --option dtype=float32 --set wording=my.toml")[1:] == (
+        {"dtype": "float32"},
+        {"wording": "my.toml"},
+    )
+    with pytest.raises(SystemExit):
+        chosen("--capable --model openai:other")

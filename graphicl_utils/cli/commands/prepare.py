@@ -9,9 +9,7 @@ from graphicl_utils.errors import DataError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "names", nargs="*", metavar="DATASET", help="what to prepare; with none, list them all"
-    )
+    parser.add_argument("names", nargs="*", metavar="DATASET", help="with none, list them all")
     parser.add_argument("--source", help="one release of the dataset, such as tape")
     parser.add_argument("--no-verify", action="store_true", help="accept files with other checksums")
 

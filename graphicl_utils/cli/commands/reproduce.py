@@ -6,13 +6,10 @@ With no name, list them. Replies are stored, so running it again, or with a larg
 from __future__ import annotations
 
 import argparse
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import graphicl_utils as gi
-from graphicl_utils.cli import INTERRUPTED
-from graphicl_utils.files import home
 
 from . import options
 
@@ -26,26 +23,17 @@ if TYPE_CHECKING:
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", nargs="?", help="table1 to table12, or figure3")
     parser.add_argument("--plan", action="store_true", help="print the runs and prompt counts, and stop")
-    parser.add_argument(
-        "--n", type=options.sample_size, help='items of each dataset (default: "all", as the paper)'
-    )
+    parser.add_argument("--n", type=options.sample_size, help="items of each dataset (default: as the paper)")
     parser.add_argument("--datasets", nargs="+", metavar="NAME", help="only these of the table's datasets")
-    parser.add_argument(
-        "--trained",
-        action=argparse.BooleanOptionalAction,
-        help="train the table's networks too (default: only for table10 and table11)",
-    )
+    about = "train the table's networks too (default: only for table10 and table11)"
+    parser.add_argument("--trained", action=argparse.BooleanOptionalAction, help=about)
     parser.add_argument("--gia", metavar="FILE", help="GIA's vectors, such as gia/{dataset}.npy")
-    parser.add_argument(
-        "--answer", choices=["score", "generate", "choice"], help="default: generate, as the paper"
-    )
+    parser.add_argument("--answer", choices=["score", "generate", "choice"], help="default: generate")
     parser.add_argument("--max-tokens", type=int, help="the longest generated reply")
-    parser.add_argument(
-        "--out", type=Path, metavar="FOLDER", help="default: a folder under GRAPHICL_HOME/runs"
-    )
+    parser.add_argument("--out", type=Path, metavar="FOLDER", help="default: under GRAPHICL_HOME/runs")
     options.add_pairs(parser, "--set", "a setting of the tasks, such as embeddings=tfidf")
     options.add_model_options(parser)
-    options.add_budget_options(parser)
+    options.add_cost_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -54,37 +42,30 @@ def run(args: argparse.Namespace) -> int:
     if args.name is None:
         print("\n".join(f"{name:<9}{recipe.about}" for name, recipe in RECIPES.items()))
         return 0
-    chosen = args.datasets and [name for word in args.datasets for name in word.split(",") if name]
+    chosen = args.datasets and options.names(args.datasets)
     steps = plan(args.name, args.n, datasets=chosen, trained=args.trained)
     _print_plan(steps)
     if args.plan:
         return 0
     llm = options.make_llm(args) if steps["prompts"].any() else None
     given = {"trained": args.trained, "gia": args.gia, "answer": args.answer, "max_tokens": args.max_tokens}
-    outcome = reproduce(
-        args.name, llm, args.n, datasets=chosen, budget=options.make_budget(args), **given | dict(args.set)
-    )
+    given |= options.setup(args).settings
+    outcome = reproduce(args.name, llm, args.n, datasets=chosen, budget=options.make_budget(args), **given)
     print(f"\n{outcome}")
     _save(outcome, args.out or _folder(outcome, args))
-    if outcome.stopped:
-        return INTERRUPTED if outcome.stopped == "interrupted" else 1
-    return int(any((part.predictions["status"] == "failed").any() for part in outcome.results))
+    return options.exit_code(outcome.stopped, outcome.results)
 
 
 def _print_plan(steps: pd.DataFrame) -> None:
     for step in steps.itertuples():
         words = ["on this computer" if step.on_this_computer else "needs a download"]
         if step.templates:
-            codes = (
-                " ".join(step.templates) if len(step.templates) <= 6 else f"{len(step.templates)} templates"
-            )
+            codes = " ".join(step.templates) if (count := len(step.templates)) <= 6 else f"{count} templates"
             words.append(f"{step.task} task, {codes}{' with CoT' * step.cot}")
             words.append(f"{step.items:,} items, {step.prompts:,} prompts")
         words += [f"{step.networks} networks to train"] if step.networks else []
         print(f"{step.dataset:<10}{'; '.join(words)}")
-    print(
-        f"At most {steps['prompts'].sum():,} prompts in all: equal prompts and stored replies are not sent again."
-    )
+    print(f"At most {steps['prompts'].sum():,} prompts in all: equal and stored ones are not sent again.")
 
 
 def _folder(outcome: Reproduction, args: argparse.Namespace) -> Path:
@@ -92,8 +73,8 @@ def _folder(outcome: Reproduction, args: argparse.Namespace) -> Path:
     from graphicl_utils.datasets.hashing import digest
 
     runs = sorted(run for part in outcome.results for run in part.runs)
-    model = f"-{args.model.rpartition('/')[2]}-{digest(runs)[:6]}-n{args.n or 'all'}" if runs else ""
-    return home() / "runs" / re.sub(r"[^\w.-]+", "_", outcome.name + model)
+    model = options.setup(args).model.rpartition("/")[2]
+    return options.run_folder(outcome.name + f"-{model}-{digest(runs)[:6]}-n{args.n or 'all'}" * bool(runs))
 
 
 def _save(outcome: Reproduction, folder: Path) -> None:

@@ -60,7 +60,9 @@ def make_wheel(folder, name, version="1", needs=(), tag="py3-none-any", files=No
 
 def make_kit(folder, requirements):
     package = folder / "graphicl_utils"
-    shutil.copytree(ROOT / "graphicl_utils" / "cli", package / "cli")
+    shutil.copytree(
+        ROOT / "graphicl_utils" / "cli", package / "cli", ignore=shutil.ignore_patterns("__pycache__")
+    )
     for name in (
         "run.py",
         "graphicl_utils/__init__.py",
@@ -85,15 +87,14 @@ def closed_world(links):
     kept = {
         k: v
         for k, v in os.environ.items()
-        if not k.startswith(("PIP_", "UV_", "GRAPHICL_HOME", "HF_HUB_CACHE"))
+        if not k.startswith(("PIP_", "UV_", "PYTHONPATH", "GRAPHICL_HOME", "HF_HUB_CACHE"))
     }
     return kept | {
         "PIP_CONFIG_FILE": os.devnull,
         "PIP_INDEX_URL": (links / "no-index").as_uri(),
         "PIP_FIND_LINKS": links.as_uri(),
         "PIP_NO_CACHE_DIR": "1",
-        "UV_FIND_LINKS": links.as_uri(),
-        "UV_DEFAULT_INDEX": links.as_uri(),
+        "UV_DEFAULT_INDEX": (links / "index").as_uri(),
         "UV_OFFLINE": "1",
         "UV_NO_CONFIG": "1",
         "UV_NO_CACHE": "1",

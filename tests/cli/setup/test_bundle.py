@@ -9,8 +9,10 @@ import pytest
 
 import graphicl_utils as gi
 from graphicl_utils.cli import main
-from graphicl_utils.cli.offline import checking, inventory, manifest, models
-from graphicl_utils.cli.offline.bundling import Bundle
+from graphicl_utils.cli.bundling import Bundle, models
+from graphicl_utils.cli.commands import check
+from graphicl_utils.cli.installing import manifest
+from graphicl_utils.cli.installing.environment import Environment
 from graphicl_utils.datasets import embeddings
 from graphicl_utils.errors import DataError, SettingError
 from graphicl_utils.llm.base import Reply
@@ -59,12 +61,12 @@ def test_private_files_stay_behind_and_recorded_results_go(fresh, tmp_path):
 
 
 def test_a_second_run_brings_the_kit_up_to_date(fresh, bundle):
-    (fresh / "graphicl_utils" / "cli" / "check.py").unlink()
+    (fresh / "graphicl_utils" / "cli" / "launcher.py").unlink()
     text = (fresh / "requirements.txt").read_text().replace("alpha==1", "alpha==2")
     (fresh / "requirements.txt").write_text(text)
     Bundle(fresh, bundle.folder)
     assert (bundle.folder / "requirements.txt").read_text() == text
-    assert not (bundle.folder / "graphicl_utils" / "cli" / "check.py").exists()
+    assert not (bundle.folder / "graphicl_utils" / "cli" / "launcher.py").exists()
 
 
 @pytest.mark.parametrize("place", [".", "..", "notebooks/stick", "../occupied"])
@@ -116,19 +118,19 @@ def test_replies_are_added_to_those_already_bundled(bundle):
 def test_one_failed_part_loses_no_other_and_check_says_so(bundle, snapshot, capsys):
     bundle.add_dataset("cora", [])
     bundle.add_model(MODEL)
-    bundle.finish()
+    bundle.save(complete=not bundle.failed)
     assert bundle.failed == ["Dataset cora"]
     assert manifest.read(bundle.folder).models == [MODEL]
-    checking.show(checking.bundle(bundle.folder, installed=True))
+    check.before_install(Environment(bundle.folder))
     assert "not finished" in capsys.readouterr().out
 
 
 def test_check_notices_a_copy_cut_short_and_the_wrong_python(bundle, snapshot, capsys):
     bundle.add_model(MODEL)
     bundle.manifest.targets["windows-3.99"] = []
-    bundle.finish()
+    bundle.save(complete=not bundle.failed)
     next(bundle.folder.rglob("model.safetensors")).write_text("")
-    checking.before_install(bundle.folder, started=False)
+    check.before_install(Environment(bundle.folder))
     said = capsys.readouterr().out
     assert "1 absent or cut short" in said
     assert "wheels for windows-3.99" in said
@@ -154,8 +156,8 @@ def test_a_mistaken_name_shows_before_anything_is_written(tmp_path, capsys, mist
 
 
 def test_check_says_what_works_without_torch_and_downloads_nothing(monkeypatch, home, capsys):
-    found = inventory._found
-    monkeypatch.setattr(inventory, "_found", lambda module: module != "torch" and found(module))
+    found = check.find_spec
+    monkeypatch.setattr(check, "find_spec", lambda module: module != "torch" and found(module))
     # Damaged files would be fetched afresh by gi.load, here from a mirror that must not be called.
     monkeypatch.setenv("GRAPHICL_MIRROR", "http://127.0.0.1:1")
     (home / "downloads" / "cora").mkdir(parents=True)

@@ -10,7 +10,7 @@ import zipfile
 import pytest
 from packaging.requirements import Requirement
 
-from graphicl_utils.cli.launcher import requirements
+from graphicl_utils.cli.installing import requirements
 
 from .stand_ins import ROOT
 
@@ -20,7 +20,7 @@ DECLARED = [
     *(r for lines in PROJECT["optional-dependencies"].values() for r in lines),
 ]
 PACKAGES = {"bs4": "beautifulsoup4", "sklearn": "scikit-learn"}
-RUN_AS_PROGRAMS = {"ipykernel", "jupyterlab", "papermill", "uv", "vllm"}
+RUN_AS_PROGRAMS = {"ipykernel", "jupyterlab", "papermill", "vllm"}
 
 
 def imported():
@@ -69,6 +69,7 @@ def test_run_py_needs_only_the_standard_library():
     assert done.stdout.startswith("usage:"), done.stderr
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_every_data_file_and_runs_outside_the_checkout(tmp_path):
     builder = pytest.importorskip("hatchling.builders.wheel").WheelBuilder(str(ROOT))
     (built,) = builder.build(directory=str(tmp_path), versions=["standard"])

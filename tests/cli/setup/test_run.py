@@ -9,8 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from graphicl_utils.cli.launcher.environment import Environment
+from graphicl_utils.cli.installing import obstacle
+from graphicl_utils.cli.installing.environment import Environment
 
+from .stand_ins import make_kit
+
+pytestmark = pytest.mark.slow
 posix = pytest.mark.skipif(os.name == "nt", reason="uses POSIX signals or shells")
 
 
@@ -86,9 +90,7 @@ def test_a_changed_pin_reinstalls_and_a_changed_comment_does_not(kit, run):
 
 def test_a_half_written_package_is_installed_again(kit, run):
     env = Environment(kit)
-    state = env.state()
-    state.packages = []
-    env.remember(state)
+    env.remember(env.state()._replace(packages=[]))
     (env.site_packages() / "alpha.py").unlink()
     (env.site_packages() / "alpha-1.dist-info" / "INSTALLER").unlink()
     assert run(kit, "setup").returncode == 0
@@ -105,14 +107,17 @@ def test_an_environment_whose_python_is_gone_is_rebuilt_with_the_same_choices(ki
 def test_an_extra_that_failed_is_not_tried_on_every_later_run(kit, run):
     done = run(kit, "setup", "ray")
     assert done.returncode == 1
-    assert "could not be installed" in done.stderr
+    assert "No matching distribution found for absent==1" in done.stderr
+    assert str(Environment(kit).log) in done.stderr
+    assert "Requirement already satisfied" in Environment(kit).log.read_text()
+    assert "Requirement already satisfied" not in done.stderr
     assert report(run(kit, "sweep"))["arguments"] == ["sweep"]
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["tset"], "Did you mean test?"),
+        (["tset"], "Did you mean 'test'?"),
         (["setup", "gnm"], "Did you mean 'gnn'?"),
         (["setup", "gnn", "--no-torch"], "needs PyTorch"),
     ],
@@ -135,7 +140,11 @@ def test_help_and_check_install_nothing(fresh, run):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [("sys.version_info = (3, 10, 0)", "3.11 or newer"), ("sys.modules['venv'] = None", "apt install")],
+    [
+        ("sys.version_info = (3, 10, 0)", "3.11 or newer"),
+        ("sys.modules['venv'] = None", "apt install"),
+        ("sys.modules['ensurepip'] = None", "python3-venv"),
+    ],
 )
 def test_an_unfit_python_gets_a_remedy(fresh, variables, change, message):
     code = f"import runpy, sys; {change}; runpy.run_path('run.py', run_name='__main__')"
@@ -145,6 +154,20 @@ def test_an_unfit_python_gets_a_remedy(fresh, variables, change, message):
     assert done.returncode == 1
     assert message in done.stderr
     assert "Traceback" not in done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="stands Linux's limit on a path in for that of Windows")
+def test_a_folder_too_deep_for_the_packages_is_refused_before_anything_is_made(tmp_path, run):
+    deep = tmp_path
+    while len(str(deep)) < 3910:  # Here a path may have 4,095 characters.
+        deep /= "d" * min(200, 3910 - len(str(deep)))
+    kit = make_kit(deep, "torch==2.0")
+    done = run(kit, "setup")
+    assert done.returncode == 1
+    assert "at most 67 characters" in done.stderr
+    assert not (kit / ".venv").exists()
+    assert "MISSING  A place to install" in run(kit, "check").stdout
+    assert not obstacle(Environment(kit), torch=False)
 
 
 def test_a_second_run_waits_for_the_first(kit, variables):

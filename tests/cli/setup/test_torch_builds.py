@@ -1,72 +1,73 @@
-"""Which PyTorch run.py installs, with stand-in wheels and a loopback index."""
+"""Which PyTorch run.py installs, with a stand-in nvidia-smi and stand-in wheels."""
 
 import os
 import sys
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from graphicl_utils.cli.launcher.environment import Environment
+from graphicl_utils.cli.installing import torch_builds
+from graphicl_utils.cli.installing.environment import Environment
 
 from .stand_ins import make_wheel
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a build with CUDA to avoid")
 
 
-@pytest.fixture
-def machine(tmp_path, variables):
-    """Return a function that lays out the builds on offer, and whether there is a GPU."""
-    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path / "cpu-index")
-    server = ThreadingHTTPServer(("127.0.0.1", 0), handler)
-    threading.Thread(target=server.serve_forever, args=[0.01]).start()
-
-    def lay_out(places, gpu=False):
-        for place in places:
-            if place == "index":
-                make_wheel(tmp_path / "index" / "torch", "torch", "2.0", needs=["cuda"])
-                make_wheel(tmp_path / "near", "cuda")
-            else:
-                make_wheel(tmp_path / place / ("" if place == "near" else "torch"), "torch", "2.0+cpu")
-        smi = tmp_path / "nvidia-smi"
-        smi.write_text("#!/bin/sh\n" + ("echo GPU 0" if gpu else "exit 9"))
-        smi.chmod(0o755)
-        address = f"http://127.0.0.1:{server.server_port}"
-        variables["PATH"] = f"{tmp_path}{os.pathsep}{variables['PATH']}"
-        variables["PIP_FIND_LINKS"] += " " + (tmp_path / "near").as_uri()
-        variables["PIP_INDEX_URL"] = f"{address}/ordinary"
-        variables["GRAPHICL_TORCH_INDEX"] = address
-        (tmp_path / "cpu-index").mkdir(exist_ok=True)
-        (tmp_path / "cpu-index" / "ordinary").symlink_to(tmp_path / "index")
-
-    yield lay_out
-    server.shutdown()
-    server.server_close()
+def path_with(folder, cards):
+    """Return a PATH whose nvidia-smi prints `cards`."""
+    (folder / "nvidia-smi").write_text(f"#!/bin/sh\necho '{cards}'")
+    (folder / "nvidia-smi").chmod(0o755)
+    return f"{folder}{os.pathsep}{os.environ['PATH']}"
 
 
 @pytest.mark.parametrize(
-    ("places", "gpu", "build", "notice"),
+    ("cards", "builds"),
     [
-        (["near", "index"], False, "2.0+cpu", False),
-        (["cpu-index", "index"], False, "2.0+cpu", False),
-        (["index"], False, "2.0", True),
-        (["cpu-index", "index"], True, "2.0", False),
+        ("9.0, 580.65.06", []),
+        ("7.5, 590.44", []),
+        ("6.1, 580.95\n12.0, 580.95", []),
+        ("8.0, 535.183.01", ["cu126", "cpu"]),  # An A100 with an older driver
+        ("7.0, 580.65.06", ["cu126", "cpu"]),  # A V100
+        ("6.1, 550.54", ["cu126", "cpu"]),  # A GTX 1080
+        ("12.0, 570.86", ["cpu"]),  # Too new for CUDA 12.6, with a driver too old for 13
+        ("8.6, 510.47", ["cpu"]),
+        ('Field "compute_cap" is not a valid field to query.', ["cpu"]),
+        ("No devices were found", ["cpu"]),
     ],
 )
-def test_cuda_comes_only_with_a_gpu_or_a_notice(kit, run, machine, places, gpu, build, notice):
-    machine(places, gpu)
+def test_the_build_suits_the_card_and_its_driver(tmp_path, monkeypatch, cards, builds):
+    monkeypatch.setenv("PATH", path_with(tmp_path, cards))
+    assert [build for build, _ in torch_builds.suited()] == builds
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("cards", "near", "indexed", "build"),
+    [
+        ("", "2.0+cpu", "1", "2.0+cpu"),
+        ("7.0, 580", "2.0+cpu", "2.0+cu126", "2.0+cu126"),
+        ("", "1", "1", "2.0"),
+    ],
+)
+def test_cuda_13_comes_only_with_a_notice(kit, run, variables, tmp_path, cards, near, indexed, build):
+    for version in ("2.0", near):
+        make_wheel(tmp_path / "near", "torch", version)
+    wheel = make_wheel(tmp_path / "index" / "torch", "torch", indexed)
+    wheel.with_name("index.html").write_text(f'<a href="{wheel.name}">torch</a>')
+    variables["PATH"] = path_with(tmp_path, cards)
+    variables["PIP_FIND_LINKS"] += " " + (tmp_path / "near").as_uri()
+    variables["GRAPHICL_TORCH_INDEX"] = (tmp_path / "index").as_uri()
     done = run(kit, "setup", "--torch")
     assert done.returncode == 0, done.stderr
     packages = Environment(kit).site_packages()
     assert (packages / f"torch-{build}.dist-info").is_dir()
     assert (packages / "sentence_transformers.py").exists()
-    assert (packages / "cuda.py").exists() == (build == "2.0")
-    assert ("several GB" in done.stderr) == notice
+    assert ("several GB" in done.stderr) == (build == "2.0")
 
 
-def test_a_failed_install_suggests_doing_without(kit, run, machine):
-    machine([], gpu=True)
+@pytest.mark.slow
+def test_a_failed_install_suggests_doing_without(kit, run, variables, tmp_path):
+    variables["PATH"] = path_with(tmp_path, "9.0, 580")
     done = run(kit, "setup", "--torch")
     assert done.returncode == 1
     assert "--no-torch" in done.stderr

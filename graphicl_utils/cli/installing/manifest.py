@@ -7,7 +7,7 @@ import os
 import platform
 import sys
 import sysconfig
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from graphicl_utils.errors import DataError
@@ -31,12 +31,6 @@ class Manifest:
     sizes: dict[str, int] = field(default_factory=dict)
     """The size of each gathered file, which shows a copy that was cut short."""
 
-    def write(self, root: Path) -> None:
-        from graphicl_utils.files import atomic
-
-        with atomic(root / NAME) as scratch:
-            scratch.write_text(json.dumps(asdict(self), indent=1), encoding="utf-8")
-
     def has_torch(self, target: str) -> bool:
         return any(wheel.startswith("torch-") for wheel in self.targets[target])
 
@@ -51,35 +45,26 @@ class Manifest:
     def damaged(self, root: Path, target: str) -> list[str]:
         """Return the files that `target` needs and that are absent or cut short."""
         own = {(WHEELS / wheel).as_posix() for wheel in self.targets.get(target, [])}
-        needed = (name for name in self.sizes if name in own or Path(name).parent != WHEELS)
-        return [
-            name
-            for name in needed
-            if not (root / name).is_file() or (root / name).stat().st_size != self.sizes[name]
-        ]
+        needed = [name for name in self.sizes if name in own or Path(name).parent != WHEELS]
+        return [n for n in needed if not (root / n).is_file() or (root / n).stat().st_size != self.sizes[n]]
 
 
 def read(root: Path) -> Manifest | None:
     """Return the manifest of the bundle at `root`, or None if that is no bundle."""
-    path = root / NAME
-    if not path.is_file():
+    if not (path := root / NAME).is_file():
         return None
     try:
-        stored = json.loads(path.read_text(encoding="utf-8"))
-        bundle = Manifest(**stored) if stored["version"] <= VERSION else None
+        if (stored := json.loads(path.read_bytes()))["version"] <= VERSION:
+            return Manifest(**stored)
     except (OSError, ValueError, TypeError, KeyError) as error:
         raise DataError(f"{path} is damaged ({error}).\nCopy the bundle again, or make a new one.") from error
-    if bundle is None:
-        raise DataError(f"{path} was written by a newer version of the kit. Upgrade to use it.")
-    return bundle
+    raise DataError(f"{path} was written by a newer version of the kit. Upgrade to use it.")
 
 
 def this_platform() -> str:
     """Name the running Python's platform as `graphicl bundle --platform` does."""
     if sys.platform == "win32":  # An Intel Python on an Arm laptop needs Intel wheels.
-        return {"win-amd64": "windows", "win-arm64": "windows-arm"}.get(
-            sysconfig.get_platform(), "windows-32"
-        )
+        return sysconfig.get_platform().replace("win-amd64", "windows")
     arm = platform.machine() in ("arm64", "aarch64")
     if sys.platform == "darwin":
         return "macos" if arm else "macos-intel"
@@ -91,10 +76,7 @@ def this_target(python: str | None = None) -> str:
 
 
 def overriding_variables(root: Path) -> list[str]:
-    """Return the user's variables that send the kit away from a bundle's data and models."""
+    """Return the user's variables that send the kit away from the data and models of a bundle at `root`."""
     places = {"GRAPHICL_HOME": HOME, "HF_HUB_CACHE": MODELS, "SENTENCE_TRANSFORMERS_HOME": MODELS}
-    return [
-        name
-        for name, place in places.items()
-        if os.environ.get(name) and Path(os.environ[name]).expanduser().resolve() != (root / place).resolve()
-    ]
+    given = {name: Path(os.environ[name]).expanduser().resolve() for name in places if os.environ.get(name)}
+    return [name for name in given if read(root) and given[name] != (root / places[name]).resolve()]

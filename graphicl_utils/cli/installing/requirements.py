@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+import tomllib
 from collections.abc import Collection, Iterable
 from pathlib import Path
+from typing import Any
 
 from graphicl_utils.errors import SettingError, check_choice
 
@@ -49,10 +51,15 @@ def wanted(root: Path, chosen: Collection[str] = (), torch: bool = True) -> list
     return [line for line in lines if name_of(line) not in dropped]
 
 
+def pyproject(root: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(_text(root / "pyproject.toml"))
+    except tomllib.TOMLDecodeError as error:
+        raise SettingError(f"Cannot read pyproject.toml: {error}.\nUndo the last change to it.") from error
+
+
 def _text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except (OSError, UnicodeError) as error:
-        raise SettingError(
-            f"Cannot read {path}: {error}.\nRestore it from a fresh copy of the kit."
-        ) from error
+        raise SettingError(f"Cannot read {path}: {error}.\nRestore it from a fresh kit.") from error
