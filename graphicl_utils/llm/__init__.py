@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import importlib
 import inspect
+import pkgutil
 from typing import Any
 
 from graphicl_utils.errors import SettingError, check_choice
@@ -12,13 +12,8 @@ from .base import LLM
 
 DEFAULT_MODEL = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
 
-# A backend is a folder here with one LLM subclass, whose first argument is the text after the colon.
-BACKENDS = {
-    "local": ("local.backend", "LocalLLM"),
-    "vllm": ("vllm.backend", "VllmLLM"),
-    "openai": ("openai.backend", "OpenAILLM"),
-    "ray": ("ray.backend", "RayLLM"),
-}
+# A backend is a folder whose backend.py holds an LLM subclass. Its first argument is the text after the colon.
+BACKENDS = {"local": "LocalLLM", "vllm": "VllmLLM", "openai": "OpenAILLM", "ray": "RayLLM"}
 
 
 def connect(spec: str = DEFAULT_MODEL, **options: Any) -> LLM:
@@ -30,8 +25,7 @@ def connect(spec: str = DEFAULT_MODEL, **options: Any) -> LLM:
     if not (colon and model):
         raise SettingError(f"{spec!r} does not name a backend and a model. Write, say, {DEFAULT_MODEL!r}.")
     check_choice("The backend", backend, BACKENDS)
-    module, name = BACKENDS[backend]
-    factory = getattr(importlib.import_module(f".{module}", __name__), name)
+    factory = pkgutil.resolve_name(f"{__name__}.{backend}.backend:{BACKENDS[backend]}")
     signature = inspect.signature(factory)
     try:
         signature.bind(model, **options)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any
 
 from graphicl_utils.datasets.hashing import digest
+from graphicl_utils.errors import SettingError
 
 Messages = list[dict[str, str]]
 
@@ -69,6 +72,8 @@ class LLM(ABC):
     """The answer modes that the backend supports; the first is its default."""
     thinking: bool = False
     """Whether the model reasons on its own before each answer, and so needs room for a long reply."""
+    batch: bool = False
+    """Whether requests go through a provider's Batch API, at half the price."""
 
     @property
     @abstractmethod
@@ -89,7 +94,8 @@ class LLM(ABC):
 
         `requests` is lazy and may hold millions: take only as many as are about to be worked on, and
         only from the calling thread. Raise ModelError when no request can succeed, after yielding what
-        has already arrived. The caller closes the iterator on an interrupt.
+        has already arrived. The caller stores outcomes before it asks for more, and closes the iterator
+        on an interrupt.
         """
 
     def fits(self, messages: Messages, reserve: int) -> bool:
@@ -100,5 +106,16 @@ class LLM(ABC):
             return True
         return self.count_tokens(messages) <= room
 
+    def most_tokens(self, request: Request) -> tuple[int, int]:
+        """Return the most input and output tokens that a request can be billed. Budgets reserve these."""
+        return self.count_tokens(request.messages) + len(request.prefix.encode()), request.max_tokens
+
     def __repr__(self) -> str:
         return f"<LLM {self.spec}>"
+
+
+def check_amount(name: str, value: object) -> float:
+    """Return `value` as a float, refusing anything but a finite number of at least 0."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+        raise SettingError(f"{name} must be a number of at least 0, not {value!r}.")
+    return float(value)

@@ -3,24 +3,32 @@
 from __future__ import annotations
 
 import time
+from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
-from html import escape
+from dataclasses import dataclass, field
+from typing import Any
 
+import pandas as pd
+from jinja2 import Template
 from tqdm.auto import tqdm
 
-from graphicl_utils.errors import ModelError, check_count
+from graphicl_utils.errors import ModelError, SettingError, check_count
 from graphicl_utils.files import PathLike
-from graphicl_utils.llm.base import LLM, Failure, Reply, Request
+from graphicl_utils.llm.base import LLM, Reply, Request
 from graphicl_utils.prompts.selection import Item
 from graphicl_utils.prompts.tasks import Task
 
 from .budget import Prices
+from .lookup import look_up
 from .plan import Plan
 from .store import Store
 
 COUNTED = 2000
 """How many prompts are tokenized. The rest are scaled by their length, since millions would take hours."""
+EACH = "Each template, if it ran alone"
+HTML = """<div class="tex2jax_ignore mathjax_ignore"><b>Estimate for {{ model }}</b><table>
+{% for name, value in rows %}<tr><th>{{ name }}</th><td style="text-align:left">{{ value }}</td></tr>{% endfor %}
+</table><details><summary>{{ each }}</summary>{{ templates.to_html(index=False) | safe }}</details></div>"""
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,8 @@ class Estimate:
     too_long: int
     distinct: int
     stored: int
+    new: int
+    """The requests that the sweep would send."""
     input_tokens: int
     output_tokens: int
     """From the mean length of the replies seen, or with none, the same as `most_output_tokens`."""
@@ -43,46 +53,41 @@ class Estimate:
     hours: float | None
     pilot: int
     """The replies that the pilot obtained, which count as stored."""
-
-    @property
-    def new(self) -> int:
-        """The requests that the sweep would send."""
-        return self.distinct - self.stored
+    batch: bool
+    templates: pd.DataFrame = field(compare=False)
+    """The counts and costs of each template run alone. Templates share prompts, so the whole takes less."""
 
     def _rows(self) -> list[tuple[str, str]]:
-        capped = self.most_output_tokens > 0
-        rows = [("Prompts", f"{self.prompts:,}")]
-        if self.too_long:
-            rows.append(("Too long for the window", f"{self.too_long:,}"))
         cost, time_left = "needs input and output prices", "needs a pilot of at least 2 prompts"
-        if self.cost is not None and self.most_cost is not None:
-            cost = _expected(_money(self.cost), _money(self.most_cost), capped)
+        if self.cost is not None:
+            cost = self._range(self.cost, self.most_cost, ",.2f" if self.cost >= 0.1 else ".4f")
         if self.hours is not None:
             amount, unit = (self.hours, "hours") if self.hours >= 1 else (self.hours * 60, "minutes")
             time_left = f"about {amount:,.1f} {unit}" if self.new else "none"
         return [
-            *rows,
+            ("Prompts", f"{self.prompts:,}"),
+            *[("Too long for the window", f"{self.too_long:,}")] * bool(self.too_long),
             ("Distinct", f"{self.distinct:,}"),
             ("Already stored", f"{self.stored:,}" + f" ({self.pilot:,} from the pilot)" * bool(self.pilot)),
             ("To send", f"{self.new:,}"),
             ("Input tokens", f"about {self.input_tokens:,}"),
-            ("Output tokens", _expected(f"{self.output_tokens:,}", f"{self.most_output_tokens:,}", capped)),
-            ("Cost", cost),
-            ("Time", time_left),
+            ("Output tokens", self._range(self.output_tokens, self.most_output_tokens, ",")),
+            ("Cost, at half price" if self.batch else "Cost", cost),
+            ("Time", "up to 24 hours for each batch" if self.batch and self.new else time_left),
         ]
 
+    def _range(self, usual: float, most: float | None, form: str) -> str:
+        """Word a figure that depends on how long the replies are."""
+        likely, worst = f"about {usual:{form}}", f"{most:{form}} if every reply runs to its cap"
+        return likely if not self.most_output_tokens else worst if usual == most else f"{likely} ({worst})"
+
     def __repr__(self) -> str:
-        return "\n".join(
-            [f"Estimate for {self.model}", *(f"  {name:<25}{value}" for name, value in self._rows())]
-        )
+        each = [EACH, self.templates.to_string(index=False), ""] if len(self.templates) > 1 else []
+        whole = [f"  {name:<25}{value}" for name, value in self._rows()]
+        return "\n".join([*each, f"Estimate for {self.model}", *whole])
 
     def _repr_html_(self) -> str:
-        rows = "".join(
-            f'<tr><th style="text-align:left">{name}</th><td style="text-align:left">{value}</td></tr>'
-            for name, value in self._rows()
-        )
-        title = f"<b>Estimate for {escape(self.model)}</b>"
-        return f'<div class="tex2jax_ignore mathjax_ignore">{title}<table>{rows}</table></div>'
+        return Template(HTML, autoescape=True).render(vars(self), rows=self._rows(), each=EACH)
 
 
 def estimate(
@@ -101,110 +106,101 @@ def estimate(
     pilot: int = 0,
     progress: bool = True,
     store: PathLike | None = None,
+    recorded: bool = True,
 ) -> Estimate:
-    """Count what `gi.sweep` would send with these arguments, at your prices per million tokens.
+    """Count what `gi.sweep` would send with these arguments, in all and for each template.
 
-    No prompt is sent unless you ask for a `pilot` of that many, whose replies are stored for the sweep.
-    They measure the speed and the length of a reply. No discount for cached prefixes is assumed.
+    `input_price` and `output_price` are list prices for a million tokens, which `batch=True` halves. No
+    discount for cached prefixes is assumed. No prompt is sent unless you ask for a `pilot` of that many.
+    They measure the speed and the length of a reply, and are stored for the sweep.
     """
     prices, pilot = Prices.given(input_price, output_price), check_count("pilot", pilot, 0)
     plan = Plan(task, llm, templates, n, cot=cot, answer=answer, on=on, max_tokens=max_tokens, items=items)
-    with Store(store) as stored:
-        replies, seconds = _run_pilot(plan, stored, pilot) if pilot else (0, None)
-        census = _Census(plan, stored, progress)
-    new = len(census.keys) - census.stored
-    read, most_written = census.input_tokens(), new * plan.max_tokens
-    written = round(new * census.written / census.stored) if census.stored else most_written
+    if pilot and llm.batch:
+        raise SettingError(
+            "A pilot would wait hours for its batch. Run it without batch=True: replies are shared."
+        )
+    with Store(store, recorded) as stored:
+        answered, seconds = _run_pilot(plan, stored, pilot) if pilot else (0, None)
+        census = _Census(plan, stored, prices, progress)
+    whole = census.figures([key for keys in census.keys.values() for key in keys])
+    hours = 0.0 if not whole["new"] else None if seconds is None else whole["new"] * seconds / 3600
+    each = pd.DataFrame({"template": code, **census.figures(keys)} for code, keys in census.keys.items())
     return Estimate(
-        model=llm.spec,
-        prompts=len(plan),
-        too_long=census.too_long,
-        distinct=len(census.keys),
-        stored=census.stored,
-        input_tokens=read,
-        output_tokens=written,
-        most_output_tokens=most_written,
-        cost=prices.cost(read, written) if prices else None,
-        most_cost=prices.cost(read, most_written) if prices else None,
-        hours=0.0 if not new else None if seconds is None else new * seconds / 3600,
-        pilot=replies,
+        llm.spec, **whole, hours=hours, pilot=answered, batch=llm.batch, templates=each.dropna(axis=1)
     )
 
 
 class _Census:
-    """Builds every prompt, and keeps only sums."""
+    """Builds every prompt, and keeps only its key and length."""
 
-    def __init__(self, plan: Plan, store: Store, progress: bool) -> None:
-        self.keys: set[str] = set()
-        self.too_long = self.stored = self.written = 0
-        self._new_size = self._counted = self._counted_size = self._counted_tokens = 0
-        self._billed = self._guessed = 0
-        for steps in tqdm(plan, "Counting", len(plan.items), leave=False, disable=not progress, delay=1):
-            self.too_long += sum(step.request is None for step in steps)
-            unseen = {step.key: step.request for step in steps if step.request and step.key not in self.keys}
-            self.keys.update(unseen)
-            replies = store.get(unseen)
-            for key, request in unseen.items():
-                if key in replies:
-                    self._add_stored(request, replies[key], plan.llm)
-                else:
-                    self._add_new(request, plan.llm)
+    def __init__(self, plan: Plan, store: Store, prices: Prices | None, progress: bool) -> None:
+        self.plan, self.prices = plan, prices
+        self.keys: dict[str, list[str]] = defaultdict(list)
+        """Each template's keys, which are empty where a prompt is too long."""
+        self._sizes: dict[str, int] = {}
+        self._sums: Counter[str] = Counter()
+        items, sums = look_up(plan, store), self._sums
+        for found in tqdm(items, "Counting", len(plan.items), leave=False, disable=not progress, delay=1):
+            for step in found.steps:
+                self.keys[step.template].append(step.key)
+            for key, request in found.requests.items():
+                if (reply := found.stored.get(key)) is None:
+                    size = self._sizes[key] = sum(len(message["content"]) for message in request.messages)
+                    if len(self._sizes) <= COUNTED:
+                        sums.update(size=size, tokens=plan.llm.count_tokens(request.messages))
+                elif reply.prompt_tokens:
+                    sums.update(replies=1, written=reply.completion_tokens)
+                    if sums["replies"] <= COUNTED:
+                        sums.update(
+                            billed=reply.prompt_tokens, guessed=plan.llm.count_tokens(request.messages)
+                        )
 
-    def input_tokens(self) -> int:
-        """Return the new prompts' tokens, corrected by what the model reported for the stored ones."""
-        counted = self._new_size * self._counted_tokens / max(self._counted_size, 1)
-        return round(counted * (self._billed / self._guessed if self._billed else 1))
-
-    def _add_stored(self, request: Request, reply: Reply, llm: LLM) -> None:
-        self.stored += 1
-        self.written += reply.completion_tokens
-        if self.stored <= COUNTED:
-            self._billed += reply.prompt_tokens
-            self._guessed += llm.count_tokens(request.messages)
-
-    def _add_new(self, request: Request, llm: LLM) -> None:
-        size = sum(len(message["content"]) for message in request.messages)
-        self._new_size += size
-        if self._counted < COUNTED:
-            self._counted += 1
-            self._counted_size += size
-            self._counted_tokens += llm.count_tokens(request.messages)
+    def figures(self, keys: list[str]) -> dict[str, Any]:
+        """Return what these prompts take, with tokens corrected by what the model reported for stored ones."""
+        distinct, sums, llm = set(keys) - {""}, self._sums, self.plan.llm
+        new = [self._sizes[key] for key in distinct if key in self._sizes]
+        correction = sums["billed"] / sums["guessed"] if sums["guessed"] else 1
+        read = round(sum(new) * sums["tokens"] / max(sums["size"], 1) * correction)
+        most = len(new) * self.plan.max_tokens
+        written = round(len(new) * sums["written"] / sums["replies"]) if sums["replies"] else most
+        return {
+            "prompts": len(keys),
+            "too_long": keys.count(""),
+            "distinct": len(distinct),
+            "stored": len(distinct) - len(new),
+            "new": len(new),
+            "input_tokens": read,
+            "output_tokens": written,
+            "most_output_tokens": most,
+            "cost": self.prices and self.prices.cost(llm, read, written),
+            "most_cost": self.prices and self.prices.cost(llm, read, most),
+        }
 
 
 def _run_pilot(plan: Plan, store: Store, size: int) -> tuple[int, float | None]:
     """Send and store `size` new prompts. Return how many were answered, and the seconds that one takes."""
-    new: dict[str, Request] = {}
-    for steps in plan:
-        wanted = {step.key: step.request for step in steps if step.request}
-        stored = store.get(wanted)
-        new |= {key: request for key, request in wanted.items() if key not in stored}
-        if len(new) >= size:
+    pool: list[Request] = []
+    for found in look_up(plan, store):
+        pool += found.new.values()
+        if len(pool) >= size:
             break
     # Whole items keep the sweep's shared prefixes, and even spacing its mix of short and long templates.
-    pool, size = list(new.values()), min(size, len(new))
-    chosen = [pool[place * len(pool) // size] for place in range(size)]
-    answered, reason, started = 0, "", 0.0
+    size = min(size, len(pool))
+    spaced = (pool[place * len(pool) // size] for place in range(size))
+    keyed = {request.key(plan.model_key): request for request in spaced}
+    ours = store.claim(keyed)
+    chosen = [request for key, request in keyed.items() if key in ours]
+    answered, reason = 0, ""
     # The first goes alone and is not timed, because it waits for the weights to load.
     for part in (chosen[:1], chosen[1:]):
         started, timed = time.perf_counter(), 0
         for outcomes in plan.llm.run(part):
-            replies = [(r.key(plan.model_key), found) for r, found in outcomes if isinstance(found, Reply)]
+            replies = [(r.key(plan.model_key), got) for r, got in outcomes if isinstance(got, Reply)]
             store.put(replies)
             timed += len(replies)
-            reason = next((found.reason for _, found in outcomes if isinstance(found, Failure)), reason)
+            reason = next((got.reason for _, got in outcomes if not isinstance(got, Reply)), reason)
         answered += timed
     if chosen and not answered:
         raise ModelError(f"No prompt of the pilot got an answer. {reason}")
     return answered, (time.perf_counter() - started) / timed if timed else None
-
-
-def _money(amount: float) -> str:
-    return f"{amount:,.2f}" if amount >= 0.1 or not amount else f"{amount:.4f}"
-
-
-def _expected(usual: str, most: str, capped: bool) -> str:
-    """Word a figure that depends on how long the replies are."""
-    if not capped:
-        return f"about {usual}"
-    worst = f"{most} if every reply runs to its cap"
-    return worst if usual == most else f"about {usual} ({worst})"

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import partial
 from typing import Any
 
-from graphicl_utils.errors import ModelError, SettingError, check_count
-from graphicl_utils.llm.base import LLM, Messages, Outcome, Request
-from graphicl_utils.llm.chat import ChatTokenizer
+from graphicl_utils.datasets.hashing import digest
+from graphicl_utils.errors import SettingError, check_choice, check_count
+from graphicl_utils.llm.base import LLM, Messages, Outcome, Request, check_amount
 
+from .batch import Batches
 from .chat import CAPS, JSON_ROOM, cautious_count
-from .endpoint import Endpoint
+from .endpoint import Endpoint, choose_key, choose_url
+from .errors import watch
 from .pool import in_flight
 from .session import Session
 
@@ -33,74 +35,68 @@ class OpenAILLM(LLM):
         context: int | None = None,
         tokenizer: str | None = None,
         revision: str | None = None,
+        thinking: bool | None = None,
         reasoning_effort: str | None = None,
         extra_body: dict[str, Any] | None = None,
+        batch: bool = False,
         concurrency: int = 8,
         timeout: float = 600,
         max_retries: int = 4,
         patience: int = 20,
     ) -> None:
-        self.name, self.spec = model, f"openai:{model}"
-        self.endpoint = Endpoint.choose(model, base_url, api_key, api_key_env)
-        self.answers = ("generate", "choice") if self.endpoint.official else ("generate", "choice", "score")
+        check_choice("thinking", thinking, [True, False, None])
+        check_choice("batch", batch, [True, False])
+        if not check_amount("timeout", timeout):
+            raise SettingError("timeout must be more than 0 seconds.")
+        self.name, self.spec, self.thinking, self.batch = model, f"openai:{model}", bool(thinking), batch
         self.concurrency = check_count("concurrency", concurrency)
-        self.max_retries = check_count("max_retries", max_retries, 0)
         self.patience = check_count("patience", patience)
-        if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not timeout > 0:
-            raise SettingError(f"timeout must be a positive number of seconds, not {timeout!r}.")
-        self.timeout = timeout
-        self.extra: dict[str, Any] = _check_extra(extra_body) | (
+        self._context = None if context is None else check_count("context", context)
+        url, retries = choose_url(base_url), check_count("max_retries", max_retries, 0)
+        self.endpoint = Endpoint(model, url, choose_key(url, api_key, api_key_env), timeout, retries)
+        if not thinking:
+            self.answers += ("choice",) if batch or self.endpoint.official else ("choice", "score")
+        extra = _check_extra(extra_body) | (
             {"reasoning_effort": reasoning_effort} if reasoning_effort else {}
         )
-        self.refused: set[str] = set()
-        """The parameters that the model turned down, which later requests leave out."""
-        self._context = None if context is None else check_count("context", context)
-        self._revision = revision
-        self.chat = self._load_tokenizer(tokenizer) if tokenizer else None
+        self.session = Session(self.endpoint, extra, thinking, tokenizer)
+        # Two servers may hold different weights under one name, so the address counts unless the user
+        # has said, with `revision`, what is being served.
+        self._source = {"revision": str(revision)} if revision else {"url": url}
 
     @property
     def context(self) -> int:
         return self._context or self.endpoint.server.context
 
+    @property
+    def chat(self) -> Any:
+        """The model's tokenizer, or None if counts are estimates."""
+        return self.session.chat
+
     def identity(self) -> dict[str, Any]:
-        # Two servers may hold different weights under one name, so the address counts unless the user
-        # has said, with `revision`, what is being served.
-        source = {"revision": str(self._revision)} if self._revision else {"url": self.endpoint.url}
-        return {"backend": "openai", "model": self.name, **source, "parameters": self.extra}
+        switch = {} if self.session.thinking is None else {"thinking": self.thinking}
+        return {
+            "backend": "openai",
+            "model": self.name,
+            **self._source,
+            "parameters": self.session.extra,
+            **switch,
+        }
 
     def count_tokens(self, messages: Messages) -> int:
         return len(self.chat.encode(messages)) if self.chat else cautious_count(messages)
 
     def most_tokens(self, request: Request) -> tuple[int, int]:
-        """Return the most input and output tokens that a request can be billed. Budgets reserve these."""
         # A token covers at least one byte. The rest allows for chat markup, and for a choice's schema.
         texts = [*(message["content"] for message in request.messages), request.prefix, *request.choices]
         most = sum(len(text.encode(errors="replace")) + 4 for text in texts) + 128
         return most, request.max_tokens + JSON_ROOM * (request.answer == "choice")
 
-    @cached_property
-    def scorer(self) -> ChatTokenizer:
-        """The tokenizer for scoring, which only a vLLM server can do."""
-        server = self.endpoint.server
-        if server.kind != "vllm":
-            raise ModelError(
-                f'{self.endpoint.url} is not vLLM, so it cannot score. Use answer="generate" or "choice".'
-            )
-        try:
-            return self.chat or self._load_tokenizer(server.weights or self.name)
-        except ModelError as error:
-            raise ModelError(
-                f"{error}\nScoring needs the served model's tokenizer: pass tokenizer=."
-            ) from error
-
     def run(self, requests: Iterable[Request]) -> Iterator[list[Outcome]]:
-        session = Session(self)
-        yield from in_flight(
-            map(session.prepare, requests), session.ask, self.concurrency, session.watch, session.close
-        )
-
-    def _load_tokenizer(self, name: str) -> ChatTokenizer:
-        return ChatTokenizer(name, chat_template_kwargs=self.extra.get("chat_template_kwargs"))
+        self.session.reached = False
+        if self.batch:
+            return Batches(self.session, digest(self.identity()), self.patience).run(requests)
+        return in_flight(requests, self.session.ask, self.concurrency, partial(watch, set(), self.patience))
 
 
 def _check_extra(extra_body: dict[str, Any] | None) -> dict[str, Any]:
@@ -113,7 +109,5 @@ def _check_extra(extra_body: dict[str, Any] | None) -> dict[str, Any]:
             f"extra_body cannot set {min(reserved)}. To cap replies, give gi.sweep max_tokens=."
         )
     if any(name.startswith("guided_") for name in extra):
-        raise SettingError(
-            'vLLM ignores its old guided_* fields without a word. Use answer="choice" instead.'
-        )
+        raise SettingError('vLLM ignores its old guided_* fields without a word. Use answer="choice".')
     return extra

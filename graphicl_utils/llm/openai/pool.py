@@ -1,48 +1,59 @@
-"""A bounded number of requests in flight, on an event loop that is not the notebook's."""
+"""A bounded number of requests in flight."""
 
 from __future__ import annotations
 
-import asyncio
-import threading
-from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from itertools import islice
+from queue import SimpleQueue
+from threading import Thread
 from typing import Any
 
 from graphicl_utils.llm.base import Failure, Outcome, Reply, Request
 
 GRACE = 2.0
-"""Seconds that a stopping run waits for replies that may be paid for already."""
+"""Seconds that a failing run waits for replies that may be paid for already."""
+GATHER = 0.005
+"""Seconds that a reply waits for others, because storing one takes longer than a fast server does."""
 
 
 def in_flight(
     requests: Iterable[Request],
-    ask: Callable[[Request], Coroutine[Any, Any, Reply | Failure]],
+    ask: Callable[[Request], Reply | Failure],
     limit: int,
     watch: Callable[[list[Outcome]], None],
-    close: Callable[[], Awaitable[None]],
-) -> Generator[list[Outcome], None, None]:
+) -> Iterator[list[Outcome]]:
     """Yield outcomes as they arrive. An error from `ask`, `watch` or `requests` ends the run."""
-    loop, stop = asyncio.new_event_loop(), asyncio.Event()
-    thread = threading.Thread(target=_serve, args=(loop, stop, close), name="graphicl-requests", daemon=True)
-    thread.start()
-    waiting = iter(requests)
+    waiting, queue = iter(requests), SimpleQueue[Any]()
     flying: dict[Future[Reply | Failure], Request] = {}
+
+    def work() -> None:
+        for future, request in iter(queue.get, None):
+            try:
+                future.set_result(ask(request))
+            except Exception as error:
+                future.set_exception(error)
 
     def landed() -> list[Outcome]:
         done = [future for future in flying if future.done() and not future.exception()]
         return [(flying.pop(future), future.result()) for future in done]
 
     try:
+        # An executor's threads would keep an interrupted program from ending until the server answered.
+        for _ in range(limit):
+            Thread(target=work, name="graphicl-requests", daemon=True).start()
         # The first request goes alone, so that a bad key or a refused parameter costs one request.
         width = 1
         while True:
             for request in islice(waiting, width - len(flying)):
-                flying[asyncio.run_coroutine_threadsafe(ask(request), loop)] = request
+                future: Future[Reply | Failure] = Future()
+                flying[future] = request
+                queue.put((future, request))
             if not flying:
                 return
             # Windows delivers no interrupt during a wait without a timeout.
-            for future in wait(flying, timeout=0.2, return_when=FIRST_COMPLETED).done:
+            wait(flying, timeout=0.2, return_when=FIRST_COMPLETED)
+            for future in wait(flying, timeout=GATHER).done:
                 future.result()
             if outcomes := landed():
                 width = limit
@@ -54,20 +65,5 @@ def in_flight(
             yield outcomes
         raise
     finally:
-        loop.call_soon_threadsafe(stop.set)
-        thread.join(GRACE)
-
-
-def _serve(
-    loop: asyncio.AbstractEventLoop, stop: asyncio.Event, close: Callable[[], Awaitable[None]]
-) -> None:
-    async def until_stopped() -> None:
-        await stop.wait()
-        others = asyncio.all_tasks() - {asyncio.current_task()}
-        for task in others:
-            task.cancel()
-        await asyncio.gather(*others, return_exceptions=True)
-        await close()
-
-    with asyncio.Runner(loop_factory=lambda: loop) as runner:
-        runner.run(until_stopped())
+        for _ in range(limit):
+            queue.put(None)

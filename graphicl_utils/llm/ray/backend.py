@@ -7,13 +7,13 @@ import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 from graphicl_utils.errors import GraphICLError, ModelError, SettingError, check_count
 from graphicl_utils.llm import connect
-from graphicl_utils.llm.base import LLM, Failure, Messages, Outcome, Request
+from graphicl_utils.llm.base import LLM, Failure, Messages, Outcome, Request, check_amount
 
-from . import replicas as ray_replicas
+from . import replicas as cluster
 
 ATTEMPTS = 3
 """How many replicas a batch may lose before it is taken to be what kills them."""
@@ -49,22 +49,18 @@ class RayLLM(LLM):
         for name, count in (("replicas", replicas), ("cpus", cpus)):
             if count is not None:
                 check_count(name, count)
-        for name, amount in (("gpus", gpus or 0), ("timeout", timeout)):
-            if not isinstance(amount, int | float) or not amount >= 0:
-                raise SettingError(f"{name} must be a number of at least 0, not {amount!r}.")
+        check_amount("gpus", gpus or 0)
         # The driver's copy counts tokens and names the stored replies. It never loads weights.
-        self.model = cast("Any", connect(model, **options))
+        self.model: Any = connect(model, **options)
         self.name, self.spec, self.answers = self.model.name, f"ray:{model}", self.model.answers
-        self.timeout = timeout
+        self.thinking, self.timeout = self.model.thinking, check_amount("timeout", timeout)
         # What the driver settled for itself is pinned, so that every replica answers alike.
         if not self.model.chat.is_folder:
             options["revision"] = self.model.chat.revision
         if backend == "local":
             options["dtype"] = self.model.dtype
         ranks = math.prod(options.get(f"{kind}_parallel_size", 1) for kind in ("tensor", "pipeline"))
-        self._order = ray_replicas.Order(
-            model, options, self.identity(), address, replicas, gpus, cpus, ranks
-        )
+        self._order = cluster.Order(model, options, self.identity(), address, replicas, gpus, cpus, ranks)
 
     @property
     def context(self) -> int:
@@ -78,19 +74,17 @@ class RayLLM(LLM):
 
     def close(self) -> None:
         """Give the replicas' GPUs and CPUs back to the cluster. The next request claims them again."""
-        ray_replicas.stop()
+        cluster.stop()
 
     def run(self, requests: Iterable[Request]) -> Iterator[list[Outcome]]:
         fresh = _batches(requests, self.model.batch_size)
         if (first := next(fresh, None)) is None:
             return
-        ray, replicas = ray_replicas.library(), ray_replicas.replicas_for(self._order)
+        ray, replicas = cluster.library(), cluster.replicas_for(self._order)
         queued = deque([first])
         idle: list[Any] = []
         # A replica gets work once it has answered `ready`, so none waits for one that Ray cannot place.
-        calls: dict[Any, tuple[Any, Batch | None]] = {
-            _ready(replica): (replica, None) for replica in replicas
-        }
+        calls: dict[Any, tuple[Any, Batch | None]] = {_ready(one): (one, None) for one in replicas}
         trouble: BaseException | None = None
         fatal, last_busy = False, time.monotonic()
         while True:
@@ -98,17 +92,17 @@ class RayLLM(LLM):
             while not fatal and (idle or not queued):
                 if (batch := queued.popleft() if queued else next(fresh, None)) is None:
                     break
-                if not idle:
+                if idle:
+                    replica = idle.pop()
+                    calls[replica.answer.remote(batch.requests)] = (replica, batch)
+                else:
                     queued.append(batch)
-                    break
-                replica = idle.pop()
-                calls[replica.answer.remote(batch.requests)] = (replica, batch)
             if any(batch for _, batch in calls.values()):
                 last_busy = time.monotonic()
             elif not queued and not fatal:
                 return
             elif fatal or not calls or time.monotonic() - last_busy > self.timeout:
-                ray_replicas.stop()
+                cluster.stop()
                 raise _stopped(trouble, self.timeout)
             for call in ray.wait(list(calls), timeout=0.5)[0]:
                 replica, batch = calls.pop(call)

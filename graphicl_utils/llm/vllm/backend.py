@@ -8,11 +8,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from graphicl_utils.errors import ModelError, SettingError, check_count
+from graphicl_utils.errors import ModelError, SettingError, check_choice, check_count
 from graphicl_utils.llm.base import LLM, Failure, Messages, Outcome, Reply, Request
 from graphicl_utils.llm.chat import ChatTokenizer, Ids
 
-from . import process as vllm_process
+from . import process
 from .scoring import Tally, scored_reply
 
 # Engine options that decide where and how fast a model runs. Any other is taken to change its replies.
@@ -29,8 +29,6 @@ RESERVED = frozenset({"tokenizer", "tokenizer_revision", "skip_tokenizer_init", 
 class VllmLLM(LLM):
     """A model on vLLM. `batch_size` prompts go to the engine at once, and other options go to `vllm.LLM`."""
 
-    answers = ("score", "generate", "choice")
-
     def __init__(
         self,
         model: str,
@@ -40,28 +38,34 @@ class VllmLLM(LLM):
         batch_size: int = 256,
         chat_template: str | None = None,
         chat_template_kwargs: dict[str, Any] | None = None,
+        thinking: bool = False,
         **engine_options: Any,
     ) -> None:
-        self.name, self.spec = model, f"vllm:{model}"
+        check_choice("thinking", thinking, [True, False])
+        self.name, self.spec, self.thinking = model, f"vllm:{model}", thinking
+        self.answers = ("generate",) if thinking else ("score", "generate", "choice")
         self.batch_size = check_count("batch_size", batch_size)
         if reserved := RESERVED & set(engine_options):
             raise SettingError(f"The kit sets vLLM's {min(reserved)} itself. Leave that option out.")
-        window = engine_options.get("max_model_len") if context is None else context
-        self._context = None if window is None else check_count("context (max_model_len)", window)
         source = str(Path(model).expanduser()) if model.startswith("~") else model
-        self.chat = ChatTokenizer(source, revision, chat_template, chat_template_kwargs)
-        self._options = engine_options
-        self._settings = {**engine_options, "model": source, "max_model_len": self.context}
+        self.chat = ChatTokenizer(source, revision, chat_template, chat_template_kwargs, thinking)
+        short = _short_window(self.chat.config.get_text_config())
+        window = (
+            engine_options.get("max_model_len", short or self.chat.context) if context is None else context
+        )
+        self._settings = {**engine_options, "model": source, "max_model_len": check_count("context", window)}
         if not self.chat.is_folder:
             self._settings["revision"] = self.chat.revision
+        self._options = {name: value for name, value in engine_options.items() if name not in PLUMBING}
+        if window <= short:
+            self._options["rope"] = "short"
 
     @property
     def context(self) -> int:
-        return self._context or self.chat.context
+        return int(self._settings["max_model_len"])
 
     def identity(self) -> dict[str, Any]:
-        options = {name: value for name, value in self._options.items() if name not in PLUMBING}
-        plain = json.loads(json.dumps(options, default=str))
+        plain = json.loads(json.dumps(self._options, default=str))
         return {**plain, "backend": "vllm", "model": self.name, **self.chat.identity()}
 
     def count_tokens(self, messages: Messages) -> int:
@@ -69,68 +73,56 @@ class VllmLLM(LLM):
 
     def close(self) -> None:
         """Stop the engine and free its GPUs. The next request starts it again."""
-        if vllm_process.is_running(self._settings):
-            vllm_process.stop()
+        if process.is_running(self._settings):
+            process.stop()
 
     def run(self, requests: Iterable[Request]) -> Iterator[list[Outcome]]:
         waiting = iter(requests)
         # Jupyter's interrupt also reaches the engine's process, so an engine left running may be dead.
-        inherited = vllm_process.is_running(self._settings)
+        inherited = process.is_running(self._settings)
         while chunk := list(islice(waiting, self.batch_size)):
             try:
-                outcomes = self._answer(chunk)
+                outcomes = list(self._answer(chunk))
             except ModelError:
                 if not inherited:
                     raise
-                outcomes = self._answer(chunk)
+                outcomes = list(self._answer(chunk))
             inherited = False
             yield outcomes
 
-    def _answer(self, chunk: list[Request]) -> list[Outcome]:
-        outcomes: list[Outcome] = []
-        fitting: list[tuple[Request, Ids, list[Ids]]] = []
-        for request in chunk:
-            scoring = request.answer == "score"
-            prompt, choices = (
-                self.chat.scoring_ids(request) if scoring else (self.chat.encode(request.messages), [])
-            )
-            needed = len(prompt) + max(map(len, choices), default=1)
-            if needed > self.context:
-                reason = (
-                    f"The prompt needs {needed} tokens, and the window holds {self.context}. Raise context=."
-                )
-                outcomes.append((request, Failure(reason)))
-            else:
-                fitting.append((request, prompt, choices))
+    def _answer(self, chunk: list[Request]) -> Iterator[Outcome]:
+        scored: list[tuple[Request, list[Tally]]] = []
+        written: list[tuple[Request, Ids]] = []
+        encoded = [
+            (*self.chat.scoring_ids(r), r) if r.answer == "score" else (self.chat.encode(r.messages), [], r)
+            for r in chunk
+        ]
         # Sorting puts prompts with a common prefix side by side, while its cache is still there.
-        fitting.sort(key=lambda entry: entry[1])
-        outcomes += self._score([entry for entry in fitting if entry[2]])
-        return outcomes + self._write(
-            [(request, prompt) for request, prompt, choices in fitting if not choices]
-        )
-
-    def _score(self, entries: list[tuple[Request, Ids, list[Ids]]]) -> list[Outcome]:
-        tallies = [[Tally(prompt, choice) for choice in choices] for _, prompt, choices in entries]
-        while unfinished := [tally for row in tallies for tally in row if not tally.finished]:
-            outputs = self._generate([tally.probe() for tally in unfinished])
+        for prompt, choices, request in sorted(encoded, key=lambda entry: entry[0]):
+            if (needed := len(prompt) + max(map(len, choices), default=1)) > self.context:
+                yield request, Failure(f"The prompt needs {needed} tokens of {self.context}. Raise context=.")
+            elif choices:
+                scored.append((request, [Tally(prompt, choice) for choice in choices]))
+            else:
+                written.append((request, prompt))
+        while unfinished := [tally for _, tallies in scored for tally in tallies if not tally.finished]:
+            outputs = process.generate(self._settings, [tally.probe() for tally in unfinished])
             for tally, output in zip(unfinished, outputs, strict=True):
                 if isinstance(output, Failure):
                     tally.failure = output
                 else:
                     steps = [
-                        {token: entry.logprob for token, entry in step.items()} for step in output.logprobs
+                        {token: odds.logprob for token, odds in step.items()} for step in output.logprobs
                     ]
                     tally.advance(output.token_ids, steps)
-        return [(entry[0], scored_reply(entry[0], row)) for entry, row in zip(entries, tallies, strict=True)]
-
-    def _write(self, entries: list[tuple[Request, Ids]]) -> list[Outcome]:
-        outputs = self._generate([(prompt, self._sampling(request)) for request, prompt in entries])
-        outcomes: list[Outcome] = []
-        for (request, prompt), output in zip(entries, outputs, strict=True):
+        yield from ((request, scored_reply(request, tallies)) for request, tallies in scored)
+        outputs = process.generate(
+            self._settings, [(ids, self._sampling(request)) for request, ids in written]
+        )
+        for (request, prompt), output in zip(written, outputs, strict=True):
             if not isinstance(output, Failure):
                 output = Reply(output.text, None, output.finish_reason, len(prompt), len(output.token_ids))
-            outcomes.append((request, output))
-        return outcomes
+            yield request, output
 
     def _sampling(self, request: Request) -> dict[str, Any]:
         # vLLM's defaults are 16 tokens at temperature 1.
@@ -140,37 +132,13 @@ class VllmLLM(LLM):
             "stop_token_ids": [self.chat.terminator],
         }
         if request.answer == "choice":
-            constraint = vllm_process.library("sampling_params").StructuredOutputsParams
+            constraint = process.library("sampling_params").StructuredOutputsParams
             params["structured_outputs"] = constraint(choice=list(request.choices))
         return params
 
-    def _generate(self, jobs: list[tuple[Ids, dict[str, Any]]]) -> list[Any]:
-        """Return vLLM's completion, or a Failure, for each prompt and its sampling parameters."""
-        if not jobs:
-            return []
-        engine = vllm_process.engine_for(self._settings)
-        sampling = vllm_process.library("sampling_params").SamplingParams
-        try:
-            prompts = [{"prompt_token_ids": prompt} for prompt, _ in jobs]
-            results = engine.generate(prompts, [sampling(**params) for _, params in jobs], use_tqdm=False)
-        except (vllm_process.library("exceptions").VLLMValidationError, ValueError) as error:
-            if len(jobs) == 1:
-                return [Failure(f"vLLM rejected the prompt: {error}")]
-            # One bad prompt aborts the whole call, so halve it until that prompt stands alone.
-            return self._generate(jobs[: len(jobs) // 2]) + self._generate(jobs[len(jobs) // 2 :])
-        except BaseException as error:
-            # Unfinished requests would come back among the next call's results.
-            vllm_process.stop()
-            if not isinstance(error, Exception):
-                raise
-            raise ModelError(
-                f"The vLLM engine stopped: {error}\nIts log, above, has the cause; if memory ran out, lower "
-                "gpu_memory_utilization= or max_num_seqs=. Run again to go on from the stored replies."
-            ) from error
-        completions = [result.outputs[0] for result in results]
-        return [
-            done
-            if done.finish_reason in ("stop", "length")
-            else Failure(f"vLLM ended with {done.finish_reason}.")
-            for done in completions
-        ]
+
+def _short_window(config: Any) -> int:
+    """Return the window above which vLLM gives even short prompts a LongRoPE model's long factors, or 0."""
+    rope = getattr(config, "rope_parameters", None) or {}
+    name = "original_max_position_embeddings"
+    return int(getattr(config, name, rope.get(name, 0))) if rope.get("rope_type") == "longrope" else 0

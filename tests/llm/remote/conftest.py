@@ -1,5 +1,3 @@
-import threading
-
 import pytest
 
 import graphicl_utils as gi
@@ -11,10 +9,7 @@ from .server import Server
 @pytest.fixture
 def server():
     with Server() as running:
-        threading.Thread(target=running.serve_forever, args=(0.02,), daemon=True).start()
         yield running
-        running.released.set()
-        running.shutdown()
 
 
 @pytest.fixture

@@ -47,13 +47,22 @@ class Server(ThreadingHTTPServer):
 
     request_queue_size = 128
 
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
+    def __init__(self, handler=None):
+        super().__init__(("127.0.0.1", 0), handler or Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.respond = completion
         self.pages = {}
         self.bodies, self.headers = [], []
         self.released = threading.Event()
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.released.set()
+        self.shutdown()
+        self.server_close()
 
     def pose_as(self, kind, **card):
         self.pages["/v1/models"] = {"data": [{"id": "m", "owned_by": kind, **card}]}
@@ -73,7 +82,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         self.server.headers.append(dict(self.headers))
-        self.send(*((200, self.server.pages[self.path]) if self.path in self.server.pages else error(404)))
+        page = self.server.pages.get(self.path, error(404))
+        self.send(*(page if isinstance(page, tuple) else (200, page)))
 
     def do_POST(self):
         sent = self.rfile.read(int(self.headers["Content-Length"]))

@@ -75,10 +75,12 @@ def test_an_interrupt_abandons_requests_in_flight(server, connect):
             arrived += batch
     # The server still holds its answers, so the run cannot have waited for them.
     assert len(arrived) == 1 and len(server.bodies) <= 5
+    server.released.set()
     for thread in threading.enumerate():
         if thread.name == "graphicl-requests":
             thread.join(30)
             assert not thread.is_alive()
+    assert len(server.bodies) <= 5
 
 
 def test_refused_parameters_are_dropped_once_and_recorded(server, connect):
@@ -172,6 +174,8 @@ def test_one_refused_item_does_not_stop_a_run(server, connect):
         error(400, code="context_length_exceeded", param="messages"),
         error(400, "This model's maximum context length is 4096 tokens.", param="max_tokens"),
         error(400, type="exceed_context_size_error", n_ctx=512),
+        error(400, "the prompt is longer than the context length"),
+        error(400, "prompt is too long: 210000 tokens > 200000 maximum"),
     ],
 )
 def test_long_prompts_fail_alone(server, connect, answer):
@@ -223,7 +227,8 @@ def test_vllm_is_recognised(server, connect):
 
 def test_llama_cpp_gives_one_slots_window_and_must_serve_the_model(server, connect):
     server.pose_as("llamacpp")
-    server.pages["/props"] = {"default_generation_settings": {"n_ctx": 2048}}
+    server.pages["/props"] = {"role": "router", "default_generation_settings": {"n_ctx": 0}}
+    server.pages["/props?model=m"] = {"default_generation_settings": {"n_ctx": 2048}}
     assert connect().context == 2048 and connect(context=1000).context == 1000
     with pytest.raises(ModelError, match="Connect to 'openai:m'"):
         outcomes(gi.connect("openai:other", base_url=server.url), [question()])

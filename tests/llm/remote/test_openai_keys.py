@@ -62,7 +62,7 @@ def test_a_key_that_the_server_repeats_is_not_shown(server, connect):
 
 def test_openai_without_a_key_is_refused_before_a_client_exists():
     with pytest.raises(ModelError, match="Set OPENAI_API_KEY"):
-        gi.connect("openai:m").endpoint.client("OpenAI")
+        gi.connect("openai:m").endpoint.client  # noqa: B018
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,18 @@ def test_an_estimate_sends_nothing_and_matches_the_sweep(task):
     assert (after.new, after.cost, after.hours, after.pilot) == (0, 0, 0, 0)
 
 
+def test_each_templates_row_is_its_own_estimate(task):
+    codes, llm = ["XXXX", "1RXX", "1PXX", "2SCP"], FakeLLM()
+    gi.sweep(task, llm, "1RXX", n=2)
+    whole = gi.estimate(task, llm, codes, n=5, **PRICES)
+    assert whole.templates["template"].tolist() == codes and whole.new < whole.templates["new"].sum()
+    for row in whole.templates.itertuples():
+        alone = gi.estimate(task, llm, row.template, n=5, **PRICES)
+        assert (row.prompts, row.stored, row.new) == (5, alone.stored, alone.new)
+        assert row.cost == pytest.approx(alone.cost, rel=0.1)
+    assert whole.templates["stored"][1] == 2 and "2SCP" in repr(whole) and "2SCP" in whole._repr_html_()
+
+
 def test_an_estimate_reads_the_sweeps_own_store(task, tmp_path):
     gi.sweep(task, FakeLLM(), "XXXX", n=2, store=tmp_path / "own.sqlite")
     assert gi.estimate(task, FakeLLM(), "XXXX", n=3, store=tmp_path / "own.sqlite").new == 1

@@ -10,6 +10,7 @@ from graphicl_utils.datasets.hashing import uniform
 from graphicl_utils.errors import ModelError, SettingError
 from graphicl_utils.llm.base import Failure
 from graphicl_utils.llm.vllm import process as vllm_process
+from tests.fakes import CHAT_TEMPLATE, save_tiny_model
 
 from .server import outcomes, question, questions
 
@@ -96,7 +97,7 @@ def test_a_server_scores_as_the_engine_does(server, connect, tiny_model):
 
     server.pose_as("vllm", root=str(tiny_model))
     server.respond, llm, request = respond, connect(), question("a", "score", CHOICES)
-    assert outcomes(llm, [request])[0].scores == pytest.approx(exact_scores(llm.scorer, request))
+    assert outcomes(llm, [request])[0].scores == pytest.approx(exact_scores(llm.session.scorer, request))
 
 
 def test_prompts_go_sorted_in_chunks_with_greedy_settings(engine, vllm):
@@ -158,3 +159,23 @@ def test_identity_holds_only_what_affects_a_reply(engine):
     assert engine().identity() == same.identity() != engine(quantization="awq").identity()
     with pytest.raises(SettingError, match="logprobs_mode"):
         engine(logprobs_mode="processed_logits")
+
+
+def test_thinking_opens_the_thought_and_only_generates(engine, vllm):
+    template = CHAT_TEMPLATE + "{% if add_generation_prompt and enable_thinking %}<think>{% endif %}"
+    plain, llm = engine(chat_template=template), engine(chat_template=template, thinking=True)
+    assert llm.thinking and llm.answers == ("generate",)
+    assert llm.identity()["thinking"] is True and "thinking" not in plain.identity()
+    outcomes(llm, [question()])
+    assert llm.chat.decode(vllm.calls[0][0][0]).endswith("<think>")
+
+
+def test_a_longrope_model_keeps_its_short_factors_unless_the_window_needs_the_long(vllm, tmp_path):
+    rope = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [4.0] * 4}
+    model = save_tiny_model(
+        tmp_path / "phi", "phi3", original_max_position_embeddings=1024, rope_parameters=rope
+    )
+    usual, smaller, larger = (gi.connect(f"vllm:{model}", context=size) for size in (None, 512, 2048))
+    outcomes(usual, [question()])
+    assert usual.context == vllm.started[0]["max_model_len"] == 1024
+    assert usual.identity() == smaller.identity() != larger.identity()
