@@ -13,7 +13,7 @@ from . import parsing
 from .plan import Plan, Step
 from .recordings import Recorded
 from .results import Results
-from .results.schema import make_table
+from .results.table import make_results
 from .second_turn import follow_up
 
 _ASKED = ("template", "truth", "prompt", "neighbors", "demonstrations", "missing", "cuts", "yes_share")
@@ -31,6 +31,7 @@ class Answer(NamedTuple):
     error: str = ""
     origin: str = "live"
     second_turn: bool = False
+    parser: int = parsing.VERSION
 
 
 class Ledger:
@@ -48,12 +49,11 @@ class Ledger:
     def enter(self, steps: list[Step], requests: Mapping[str, Request], stored: Mapping[str, Reply]) -> None:
         """Open an item's rows, and fill those whose replies are stored."""
         for step in steps:
-            self.add(step)
+            self._add(step)
         for key, reply in stored.items():
             self.settle(key, reply, requests[key])
 
-    def add(self, step: Step) -> bool:
-        """Open a row. Return whether it is the first to wait for its reply."""
+    def _add(self, step: Step) -> None:
         prompt, key, shown = step.prompt, step.key or step.error, (0, 0, False, 0, float("nan"))
         if prompt is None:
             self._answers[key] = self._read(Failure(step.error))
@@ -67,14 +67,13 @@ class Ledger:
             self.done += 1
         else:
             self._waiting[key] += 1
-        return self._waiting[key] == 1
 
-    def settle(self, key: str, outcome: Reply | Failure, request: Request | None = None) -> Request | None:
+    def settle(self, key: str, outcome: Reply | Failure, request: Request) -> Request | None:
         """Fill every row that waits for this key, or return the second turn that they now wait for."""
         answer = self._read(outcome)
         if isinstance(outcome, Reply):
             self._notes.update(f"{name}: {value}" for name, value in outcome.notes.items())
-        if request and (second := follow_up(self.plan, request, outcome)):
+        if second := follow_up(self.plan, request, outcome):
             self._first_turns[second.key(self.plan.model_key)] = key, answer
             return second
         if key in self._first_turns:
@@ -98,11 +97,14 @@ class Ledger:
         }
         run = {**self.run, "notes": dict(self._notes), "data": self.plan.task.graph.info.notes}
         run["date"] = datetime.now(UTC).date().isoformat()
-        run["origin"] = " and ".join(sorted(set(columns["origin"]))) or "live"
         if self.plan.answer != "score":
-            run["parser"] = parsing.VERSION
-        table = make_table(run, [self.plan.items[row // width] for row in rows], columns)
-        return Results(table, {run["id"]: run}, stopped)
+            versions = set(columns["parser"]) or {parsing.VERSION}
+            run["parser"] = versions.pop() if len(versions) == 1 else sorted(versions, key=str)
+            if "recorded" in columns["origin"]:
+                run["replies"] = False
+        return make_results(
+            self.plan.task, run, [self.plan.items[r // width] for r in rows], columns, stopped
+        )
 
     def _read(self, outcome: Reply | Failure) -> Answer:
         if isinstance(outcome, Failure):
@@ -111,7 +113,8 @@ class Ledger:
         text = outcome.text.encode(errors="replace").decode()
         kept = (text, outcome.scores, outcome.prompt_tokens, outcome.completion_tokens)
         if isinstance(outcome, Recorded):
-            return Answer(outcome.predicted, outcome.status, *kept, "", "recorded", outcome.second_turn)
+            made = ("recorded", outcome.second_turn, outcome.parser)
+            return Answer(outcome.predicted, outcome.status, *kept, "", *made)
         if outcome.scores:
             return Answer(self.run["classes"][outcome.scores.index(max(outcome.scores))], "ok", *kept)
         if outcome.finish == "stop":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from graphicl_utils.datasets.hashing import digest
 from graphicl_utils.errors import PromptTooLongError, SettingError, check_choice, check_count
@@ -14,7 +14,7 @@ from graphicl_utils.prompts.selection import Item
 from graphicl_utils.prompts.tasks import Task
 
 from .parsing import make_reader
-from .results.schema import describe_run
+from .results.record import Run
 
 
 class Step(NamedTuple):
@@ -102,9 +102,9 @@ class Plan:
             return Request(messages, answer, choices, self.task.wording["answer_prefix"], 0, group)
         return Request(messages, answer, choices, "", max_tokens, group)
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> Run:
         """Return the run's record, as `Results.runs` holds it."""
-        return describe_run(
+        return Run.of(
             self.task.describe(),
             method="llm",
             model=self.llm.name,

@@ -26,6 +26,7 @@ class Recorded(Reply):
     predicted: Any = None
     status: str = "ok"
     second_turn: bool = False
+    parser: int = 1
 
 
 def recorded_replies(run: Mapping[str, Any]) -> dict[str, Recorded]:
@@ -44,7 +45,9 @@ def recorded_replies(run: Mapping[str, Any]) -> dict[str, Recorded]:
             warn(f"{path} cannot be read as a recording ({error}), so it is not used. Restore or remove it.")
             continue
         for row in rows:
-            if row.pop("run") in ids and row["status"] != "failed":
+            if (made := row.pop("run")) in ids and row["status"] != "failed":
+                row["notes"] = {"recorded": f"{path.stem}, {runs[made].get('date')}"}
+                row["parser"] = runs[made].get("parser", 1)
                 key, scores = row.pop("prompt"), row.pop("scores")
                 found[key] = Recorded(scores=scores and tuple(scores), **row)
     return found

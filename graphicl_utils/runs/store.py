@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import sqlite3
+import time
 import uuid
 from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
@@ -32,25 +33,30 @@ class Store:
         self.path = home() / "runs" / "replies.sqlite" if path is None else Path(path).expanduser().resolve()
         self.recorded = recorded and path is None
         self._name = uuid.uuid4().hex
-        self._alive = self._lock(self._name)
+        self._alive, self._sync_due = self._lock(self._name), 0.0
         if (version := self._use(self._open)) > VERSION:
             raise DataError(f"{self.path} has format {version}, from a newer release. Upgrade the kit.")
 
     def get(self, keys: Iterable[str]) -> dict[str, Reply]:
         """Return the replies that are stored, among these keys."""
-        query, wanted = f"SELECT key, reply FROM replies WHERE {_AMONG}", list(keys)
-        if not wanted:
-            return {}
-        return self._use(
-            lambda db: {key: decode(text) for key, text in db.execute(query, [json.dumps(wanted)])}
-        )
+        wanted = list(keys)
+
+        def read(db: sqlite3.Connection) -> dict[str, Reply]:
+            # The key is checked against the row itself, since a damaged index could lead to another's reply.
+            reply = (
+                "SELECT reply FROM replies AS own WHERE own.rowid = replies.rowid AND +own.key = replies.key"
+            )
+            rows = db.execute(f"SELECT key, ({reply}) FROM replies WHERE {_AMONG}", [json.dumps(wanted)])
+            return {key: decode(text) for key, text in rows.fetchall()}
+
+        return self._use(read) if wanted else {}
 
     def put(self, replies: Iterable[tuple[str, Reply]]) -> None:
         """Store replies for good. Of two replies to one key, the first stays. Recordings stay where they are."""
         rows = [(key, json.dumps(vars(reply))) for key, reply in replies if not isinstance(reply, Recorded)]
 
         def write(db: sqlite3.Connection) -> None:
-            db.executescript(SCHEMA)
+            self._begin(db)
             db.executemany("INSERT OR IGNORE INTO replies VALUES (?, ?)", rows)
             db.executemany("DELETE FROM claims WHERE key = ?", [row[:1] for row in rows])
 
@@ -65,7 +71,7 @@ class Store:
         wanted = [json.dumps(list(keys))]
 
         def write(db: sqlite3.Connection) -> set[str]:
-            db.executescript(SCHEMA)
+            self._begin(db)
             if not self._alive.is_locked:
                 self._alive.acquire()
             for (sweep,) in db.execute(
@@ -86,6 +92,8 @@ class Store:
     def close(self) -> None:
         """Give up our claims, so that another sweep can ask for what we got no reply to."""
         if self._alive.is_locked:
+            with suppress(DataError):  # Releasing the lock ends the claims too.
+                self._use(self._give_up)
             self._alive.release()
             self._has_ended(self._name)
 
@@ -94,6 +102,21 @@ class Store:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _give_up(self, db: sqlite3.Connection) -> None:
+        self._sync_due = 0.0
+        self._begin(db)
+        db.execute("DELETE FROM claims WHERE sweep = ?", [self._name])
+        db.execute(f"PRAGMA user_version = {VERSION}")  # Always a write, so the last replies reach the disk.
+
+    def _begin(self, db: sqlite3.Connection) -> None:
+        # Any commit survives a killed process. Waiting for the disk as well can take 25 ms, which would hold a
+        # fast server to a few hundred replies a second, so that is done once a second at most.
+        if time.monotonic() < self._sync_due:
+            db.execute("PRAGMA synchronous = OFF")
+        else:
+            self._sync_due = time.monotonic() + 1
+        db.executescript(SCHEMA)
 
     def _lock(self, name: str) -> FileLock:
         return FileLock(f"{self.path}.{name}.lock", thread_local=False)

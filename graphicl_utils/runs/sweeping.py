@@ -76,7 +76,6 @@ class _Sweep:
         self._send(self._planned())
         told = False
         while self._later and not self.stopped:
-            self.store.close()  # Two sweeps must not wait for each other's failed requests.
             done, waiting = self.ledger.done, list(self._later)
             if requests := list(self._ours(self._take_later(len(waiting)))):
                 self._send(iter(requests))
@@ -124,6 +123,7 @@ class _Sweep:
                 self._receive(outcomes)
         finally:
             getattr(batches, "close", lambda: None)()
+        self.store.close()  # Two sweeps must not wait for each other's failed requests.
 
     def _receive(self, outcomes: list[Outcome]) -> None:
         keyed = [(request.key(self.plan.model_key), request, outcome) for request, outcome in outcomes]

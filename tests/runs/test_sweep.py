@@ -1,12 +1,14 @@
 import sqlite3
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 
 import graphicl_utils as gi
 from graphicl_utils.llm.base import Failure, Reply
+from graphicl_utils.runs import progress
 from graphicl_utils.runs.store import Store
 from tests.conftest import ROOT
 from tests.fakes import FakeLLM
@@ -84,6 +86,7 @@ def respond(request):
 llm.respond = respond
 graph = gi.load("toy")
 gi.sweep(gi.NodeClassification(graph, embeddings=np.eye(len(graph))), llm, progress=False).save(sys.argv[2])
+print(len(llm.seen))
 """
 
 
@@ -92,7 +95,8 @@ def start(pause_at, path):
     return subprocess.Popen(command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
 
-def test_a_killed_sweep_resumes_in_two_kernels_at_once(tmp_path, monkeypatch):
+@pytest.mark.slow
+def test_a_killed_sweep_resumes_in_two_kernels_at_once(tmp_path, home, monkeypatch):
     with start(100, tmp_path / "never.parquet") as killed:
         assert killed.stdout.readline().strip() == b"waiting"
         killed.kill()
@@ -100,9 +104,11 @@ def test_a_killed_sweep_resumes_in_two_kernels_at_once(tmp_path, monkeypatch):
         assert len(store) == 99
     with start(0, tmp_path / "one.parquet") as one, start(0, tmp_path / "two.parquet") as two:
         assert one.wait() == two.wait() == 0
+        asked = int(one.stdout.read()) + int(two.stdout.read())
+    assert not list((home / "runs").glob("*.lock"))
     monkeypatch.setenv("GRAPHICL_HOME", str(tmp_path / "fresh"))
     with start(0, tmp_path / "clean.parquet") as clean:
-        assert clean.wait() == 0
+        assert clean.wait() == 0 and int(clean.stdout.read()) == 99 + asked
     expected = gi.load_results(tmp_path / "clean.parquet").predictions
     for name in ("one", "two"):
         pd.testing.assert_frame_equal(gi.load_results(tmp_path / f"{name}.parquet").predictions, expected)
@@ -187,3 +193,16 @@ def test_predict_labels_the_rest_from_every_known_label(toy, tmp_path):
     assert "confidence" not in gi.predict(graph, FakeLLM(), "XXXX", answer="generate")
     with pytest.raises(gi.GraphICLError, match="Every node"):
         gi.predict(toy, FakeLLM())
+
+
+def test_a_registered_display_is_used_in_a_kernel_only(task, monkeypatch):
+    calls = []
+    display = SimpleNamespace(update=lambda *counts: calls.append(counts[:3]), close=calls.append)
+    monkeypatch.setattr(progress, "_in_jupyter", None)
+    progress.use_display(lambda: display)
+    gi.sweep(task, FakeLLM(), "XXXX", n=1)
+    assert not calls
+    shell = SimpleNamespace(kernel=True)
+    monkeypatch.setitem(sys.modules, "IPython", SimpleNamespace(get_ipython=lambda: shell))
+    results = gi.sweep(task, FakeLLM(), "XXXX", n=2)
+    assert calls[0] == (0, 0, 2) and calls[-2] == (2, 1, 2) and calls[-1] is results

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from graphicl_utils.errors import check_choice
@@ -62,6 +63,7 @@ def parse_link(reply: str, choices: Sequence[str] = ("No", "Yes")) -> str | None
     return Reader({"kind": "link", "choices": choices, "classes": choices})(reply)
 
 
+@lru_cache(maxsize=1024)
 def _put_forward(reply: str, choices: tuple[str, ...], kind: str) -> list[str]:
     if reply.strip() in choices:
         return [reply.strip()]

@@ -1,0 +1,107 @@
+"""Paid replies are shared between sweeps, and outlive damage."""
+
+import re
+import sqlite3
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+
+import graphicl_utils as gi
+from graphicl_utils.datasets.hashing import digest
+from graphicl_utils.llm.base import Failure, Reply
+from graphicl_utils.runs.store import Store
+from tests.fakes import FakeLLM
+
+
+@pytest.fixture
+def task(toy):
+    return gi.NodeClassification(toy, embeddings="tfidf")
+
+
+class Batching(FakeLLM):
+    """Takes every request, then waits to be let go before it answers any."""
+
+    def __init__(self, **options):
+        super().__init__(**options)
+        self.submitted, self.go = threading.Event(), threading.Event()
+
+    def run(self, requests):
+        requests = list(requests)
+        self.submitted.set()
+        assert self.go.wait(60)
+        yield from super().run(requests)
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_second_sweep_does_its_own_share_and_waits_for_the_rest(task, fails, monkeypatch):
+    first = Batching(respond=(lambda request: Failure("expired")) if fails else None)
+    second, told = FakeLLM(), []
+    monkeypatch.setattr("warnings.warn", lambda message, *_, **__: (told.append(message), first.go.set()))
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(gi.sweep, task.replace(), first, ["XXXX", "XXGR"], n=2, progress=False)
+        assert first.submitted.wait(60)
+        results = gi.sweep(task, second, ["XXXX", "XXGR"], n=3, progress=False)
+        assert len(running.result()) == 4
+    assert "Another sweep is asking 4" in told[0]
+    assert (len(first.seen), len(second.seen)) == (4, 6 if fails else 2)
+    assert results.predictions["status"].tolist() == ["ok"] * 6
+
+
+def test_an_unwritable_store_is_found_before_the_first_request_and_still_serves(task, home, monkeypatch):
+    gi.sweep(task, FakeLLM(), "XXXX", n=1)
+    connect, llm = sqlite3.connect, FakeLLM()
+    # File permissions do not bind root, which CI may be.
+    monkeypatch.setattr(sqlite3, "connect", lambda path, **_: connect(f"{path.as_uri()}?mode=ro", uri=True))
+    assert len(gi.sweep(task, llm, "XXXX", n=1)) == 1
+    with pytest.raises(gi.GraphICLError, match=r"(?s)readonly.*writable"):
+        gi.sweep(task, llm, "XXXX", n=2)
+    with pytest.raises(gi.GraphICLError, match="Cannot use the reply store"):
+        gi.sweep(task, llm, "XXXX", n=2, store=home / "runs" / "replies.sqlite" / "below a file")
+    assert not llm.seen
+
+
+REPLIES = {digest(n)[:32]: Reply(f'"Reply" é {n} ' * (5 if n % 100 else 900)) for n in range(1, 1001)}
+DAMAGES = {
+    "last bytes cut": (lambda data: data[:-100], 990),
+    "half cut": (lambda data: data[: len(data) // 8192 * 4096], 400),
+    "header lost": (lambda data: bytes(4096) + data[4096:], 990),
+    "pages zeroed": (lambda data: data[:81920] + bytes(20480) + data[102400:], 850),
+    "one reply garbled": (lambda data: data.replace(b"\\u00e9 777 ", b'\xff"\0\0\0\0\0\0\0\0\0'), 999),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_a_damaged_store_is_salvaged_with_its_loss_counted(tmp_path, damage):
+    path, (spoil, least) = tmp_path / "replies.sqlite", DAMAGES[damage]
+    Store(path).put(REPLIES.items())
+    path.write_bytes(damaged := spoil(path.read_bytes()))
+    with pytest.warns(gi.GraphICLWarning, match="was damaged") as caught:
+        found = Store(path).get(REPLIES)
+    assert len(found) >= least and found.items() <= REPLIES.items()
+    counts = re.search(r"([\d,]+) replies were saved and at least (\d+) were lost", str(caught[0].message))
+    assert int(counts[1].replace(",", "")) == len(found)
+    assert 0.9 * (1000 - len(found)) <= int(counts[2]) <= 1000 - len(found)
+    assert [kept.read_bytes() for kept in tmp_path.glob("*.damaged-*")] == [damaged]
+    Store(path).put(REPLIES.items())
+    assert Store(path).get(REPLIES) == REPLIES
+
+
+def test_a_damaged_index_never_gives_another_prompts_reply(tmp_path):
+    path, (one, two) = tmp_path / "replies.sqlite", ("1" * 32, "2" * 32)
+    Store(path).put([("0" * 32, Reply("zero")), (one, Reply("one")), (two, Reply("two"))])
+    path.write_bytes(path.read_bytes().replace(one.encode() + b"\2", one.encode() + b"\3"))
+    with pytest.warns(gi.GraphICLWarning, match="3 replies were saved"):
+        assert Store(path).get([one]) == {one: Reply("one")}
+
+
+def test_a_sweep_goes_on_from_a_store_cut_short(task, home):
+    whole, path = gi.sweep(task, FakeLLM(), n=2), home / "runs" / "replies.sqlite"
+    path.write_bytes(path.read_bytes()[:-100])
+    llm = FakeLLM()
+    with pytest.warns(gi.GraphICLWarning, match="was damaged"):
+        assert gi.sweep(task, llm, n=2).predictions.equals(whole.predictions)
+    assert len(llm.seen) <= 1
+    with closing(sqlite3.connect(path)) as db:
+        assert db.execute("PRAGMA user_version").fetchone() == (1,)
