@@ -118,5 +118,5 @@ class Ledger:
         if outcome.scores:
             return Answer(self.run["classes"][outcome.scores.index(max(outcome.scores))], "ok", *kept)
         if outcome.finish == "stop":
-            return Answer(*self.plan.reader.read(outcome.text), *kept)
+            return Answer(*self.plan.read(outcome.text), *kept)
         return Answer(None, "cut_off" if outcome.finish == "length" else "refused", *kept)

@@ -75,7 +75,7 @@ class Plan:
         self.second_turn = mode if second_turn and self.answer != "score" else ""
         self.identity = llm.identity()
         self.model_key = digest(self.identity)
-        self.reader = make_reader({"kind": task.kind, "classes": task.classes, "choices": task.choices})
+        self.read = make_reader({"kind": task.kind, "classes": task.classes, "choices": task.choices})
 
     def __len__(self) -> int:
         return len(self.items) * len(self.templates)

@@ -16,7 +16,7 @@ def follow_up(plan: Plan, request: Request, reply: Reply | Failure) -> Request |
         return None
     if any(message["role"] == "assistant" for message in request.messages):
         return None
-    if reply.finish == "stop" and plan.reader.read(reply.text).status == "ok":
+    if reply.finish == "stop" and plan.read(reply.text).status == "ok":
         return None
     messages = [
         *request.messages,

@@ -173,7 +173,7 @@ def test_any_text_parses_to_a_class_or_nothing(reply, classes):
 
 def read(reply, choices):
     kind = "link" if choices == ["No", "Yes"] else "node"
-    return make_reader({"kind": kind, "choices": choices, "classes": choices}).read(reply)
+    return make_reader({"kind": kind, "choices": choices, "classes": choices})(reply)
 
 
 def test_no_reply_of_the_corpus_is_misread_and_few_are_left_unread():

@@ -26,49 +26,40 @@ class Reading(NamedTuple):
     status: str
 
 
-class Reader:
-    """Reads one run's replies: `reader.read(reply)` gives a Reading, and `reader(reply)` its class alone."""
+def make_reader(run: Mapping[str, Any], parser: Parser | None = None) -> Callable[[str], Reading]:
+    """Return a function that reads a run's replies. `parser(reply, choices)` takes the place of our rules."""
+    classes = dict(zip(run["choices"], run["classes"], strict=True))
 
-    def __init__(self, run: Mapping[str, Any], parser: Parser | None = None) -> None:
-        self._kind, self._parser = run["kind"], parser
-        self._classes = dict(zip(run["choices"], run["classes"], strict=True))
-
-    def read(self, reply: str) -> Reading:
-        if self._parser is None:
-            found = _put_forward(reply, tuple(self._classes), self._kind)
+    def read(reply: str) -> Reading:
+        if parser is None:
+            found = _put_forward(reply, tuple(classes), run["kind"])
         else:
-            choice = self._parser(reply, list(self._classes))
-            check_choice("A parser's answer", choice, [None, *self._classes])
-            found = [] if choice is None else [choice]
+            choice = parser(reply, list(classes))
+            check_choice("A parser's answer", choice, [None, *classes])
+            found = () if choice is None else (choice,)
         if len(found) == 1:
-            return Reading(self._classes[found[0]], "ok")
+            return Reading(classes[found[0]], "ok")
         return Reading(None, "ambiguous" if found else "unparsed")
 
-    def __call__(self, reply: str) -> Any:
-        return self.read(reply).predicted
-
-
-def make_reader(run: Mapping[str, Any], parser: Parser | None = None) -> Reader:
-    """Return the reader for a run's kind, classes and choices. `parser(reply, choices)` replaces our rules."""
-    return Reader(run, parser)
+    return read
 
 
 def parse_class(reply: str, classes: Sequence[str]) -> str | None:
     """Return the one class that a reply chooses, or None if it chooses none or several."""
-    return Reader({"kind": "node", "choices": classes, "classes": classes})(reply)
+    return make_reader({"kind": "node", "choices": classes, "classes": classes})(reply).predicted
 
 
 def parse_link(reply: str, choices: Sequence[str] = ("No", "Yes")) -> str | None:
     """Return `choices[1]` for a reply of yes or 1, `choices[0]` for no or 0, and None for neither or both."""
-    return Reader({"kind": "link", "choices": choices, "classes": choices})(reply)
+    return make_reader({"kind": "link", "choices": choices, "classes": choices})(reply).predicted
 
 
 @lru_cache(maxsize=1024)
-def _put_forward(reply: str, choices: tuple[str, ...], kind: str) -> list[str]:
+def _put_forward(reply: str, choices: tuple[str, ...], kind: str) -> tuple[str, ...]:
     if reply.strip() in choices:
-        return [reply.strip()]
+        return (reply.strip(),)
     mark = mark_classes if kind == "node" else mark_verdicts
     # Classes are marked first, so that a word in a class's name is never taken for a cue.
     text, mentions = mark(without_reasoning(reply).replace(MARK, ""), choices)
     answer = answer_part(text)
-    return list(decide(answer, mentions[len(mentions) - answer.count(MARK) :]))
+    return tuple(decide(answer, mentions[len(mentions) - answer.count(MARK) :]))
