@@ -42,6 +42,8 @@ _EXPORTS = {
     "combine": "studies.combining",
     "load_combination": "studies.combining",
     "reproduce": "studies.reproducing",
+    "pack": "studies.packing",
+    "unpack": "studies.packing",
     "read_predictions": "evaluation.foreign",
     "heat_map": "evaluation.figures",
     "explore": "notebook.widgets",
@@ -49,6 +51,7 @@ _EXPORTS = {
 }
 _MODULES = {
     "analyses": "studies.analyses",
+    "ideas": "prompts.ideas",
     "published": "evaluation.published",
     "recorded": "studies.recorded",
     "stats": "evaluation.stats",
