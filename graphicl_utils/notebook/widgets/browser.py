@@ -24,7 +24,7 @@ from .parts import Control, Panel, Status, button, html, row, styled
 from .view import caption, class_name
 
 LISTED = 500
-_DIGESTS = {"kind", "fingerprint", "classes", "choices", "split", "wording", "descriptions", "selectors"}
+_DIGESTS = {"kind", "fingerprint", "classes", "choices", "split", "wording", "descriptions", "subclass"}
 """What a run's record can check but not rebuild."""
 
 
@@ -58,7 +58,7 @@ class Browser(Panel, Control):
         runs = _run_names([results.runs[key] for key in self._summary["run"].unique()])
         self._runs = styled(w.Dropdown(description="Run", options=runs, disabled=len(runs) == 1), "gi-grow")
         self._map, self._key = styled(w.GridBox(), "gi-map"), styled(w.HTML(), "gi-faint")
-        self._about, self._mistakes, self._detail = w.HTML(), w.Select(rows=9), w.HTML()
+        self._about, self._mistakes, self._detail = w.HTML(), w.Select(rows=7), w.HTML()
         self._open = button("Open in the explorer", self._explore, button_style="primary")
         self.watch(self._show_run, self._runs)
         self.watch(self._show_mistake, self._mistakes)
@@ -169,7 +169,8 @@ def _task_of(run: Run, task: Task | None) -> Task:
         ):
             raise SettingError(f"{reason} To read its items, pass their task: gi.browse(results, task).")
         task = TASKS[run["kind"]](datasets.load(name))
-    changes = run.task_differences(task, ["dataset", *_DIGESTS])
+    own_code = [name for name in ("selectors", "components", "transform") if run.get(name)]
+    changes = run.task_differences(task, ["dataset", *_DIGESTS, *own_code])
     if changes and task.kind == run["kind"] and not str(changes.get("embeddings")).startswith("given:"):
         task = task.replace(**changes)
     _check_same(task, run)

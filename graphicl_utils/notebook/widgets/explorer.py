@@ -61,7 +61,9 @@ class Explorer(Panel, Control):
         self._ask = button(
             "Ask the model" if llm else "Reveal the answer", self._answer, button_style="primary"
         )
-        self._pin = w.ToggleButton(description="Pin to compare", tooltip="Keep this template beside the next")
+        self._pin = w.ToggleButton(
+            description="Pin to compare", tooltip="Keep this template until pressed again"
+        )
         self._show_code = w.ToggleButton(description="Python", tooltip="The code that reproduces this view")
         self.watch(self._source_changed, self._dataset, self._kind)
         self.watch(self._toggle_pin, self._pin)

@@ -7,8 +7,8 @@ import math
 from collections import Counter
 from collections.abc import Collection
 
-from graphicl_utils.prompts.selection.picker import ends
-from graphicl_utils.prompts.selection.structure import ring
+from graphicl_utils.prompts.measures import ring
+from graphicl_utils.prompts.selection import ends
 
 from .view import View
 

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import ipywidgets as w
 
-from graphicl_utils.prompts.render import cot_form
+from graphicl_utils.prompts.identity import name_of
+from graphicl_utils.prompts.settings import cot_form
 from graphicl_utils.prompts.tasks import Task
 from graphicl_utils.prompts.templates import SCOPES, SELECTORS, Template, parse_template
 
@@ -24,7 +25,7 @@ HINTS = {
     "G": "The best of all training items, whatever their class",
     "C": "The best training item of each class",
 }
-OPTIONS = {"L": "anchor last", "T": "anchor's title only", "D": "describe the classes"}
+OPTIONS = {"L": "anchor last", "T": "anchor's title only", "D": "describe the classes", "E": "name the edges"}
 
 
 class Choice(NamedTuple):
@@ -46,10 +47,7 @@ class TemplateControls(Control):
             _switch("Pick by", selectors) for _ in range(2)
         )
         self.labelled = w.Checkbox(description="with their labels (′)", indent=False)
-        own = {
-            key: getattr(fn, "__name__", "your component")
-            for key, fn in (task.arguments.get("components") or {}).items()
-        }
+        own = {letter: name_of(function) for letter, function in task.settings.components.items()}
         self.options = {
             letter: w.Checkbox(description=f"{words} ({letter})", indent=False)
             for letter, words in (OPTIONS | own).items()
@@ -89,6 +87,7 @@ class TemplateControls(Control):
     def use(self, task: Task) -> None:
         """Take a task's counts, and leave out what it cannot build."""
         self._task, self.options["D"].disabled = task, not task.descriptions
+        self.options["E"].disabled = "E" not in task.extras
         with self.silently():
             for name, slider in self.counts.items():
                 slider.max = max(12, count := getattr(task.settings, name))
@@ -100,7 +99,7 @@ class TemplateControls(Control):
             self.code.value, self.labelled.value = template.code, template.labelled
             self.hop.value, self.scope.value = template.code[0].strip("X"), template.scope
             for letter, box in self.options.items():
-                box.value = letter in template.code.partition("+")[2]
+                box.value = letter in template.options
             for name in ("neighbor_selector", "demonstration_selector"):
                 if letter := getattr(template, name):
                     getattr(self, name).value = letter

@@ -9,8 +9,7 @@ from graphicl_utils.datasets.graph import PARTS, TextGraph
 from graphicl_utils.llm.base import LLM
 from graphicl_utils.prompts import Part, Prompt
 from graphicl_utils.prompts.render import shorten
-from graphicl_utils.prompts.selection import Item
-from graphicl_utils.prompts.selection.picker import ends
+from graphicl_utils.prompts.selection import Item, ends
 from graphicl_utils.prompts.tasks import Task
 from graphicl_utils.prompts.templates import Template
 

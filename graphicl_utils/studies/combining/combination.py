@@ -14,8 +14,7 @@ from jinja2 import Template
 
 from graphicl_utils.errors import DataError, SettingError
 from graphicl_utils.files import PathLike, atomic
-from graphicl_utils.prompts.selection import Item
-from graphicl_utils.prompts.selection.picker import ends
+from graphicl_utils.prompts.selection import Item, ends
 from graphicl_utils.prompts.tasks import Task
 from graphicl_utils.runs.plan import check_items
 from graphicl_utils.runs.results import Results, Run, make_results

@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from graphicl_utils.errors import SettingError
-from graphicl_utils.prompts.selection import Item
-from graphicl_utils.prompts.selection.selectors import top
-from graphicl_utils.prompts.selection.structure import ring
+from graphicl_utils.prompts.measures import ring
+from graphicl_utils.prompts.selection import Item, top
 from graphicl_utils.prompts.tasks import Task
 from graphicl_utils.runs.results import Results, Run
 

@@ -12,8 +12,7 @@ from scipy.special import log_softmax
 
 from graphicl_utils.datasets.graph import NodeIds
 from graphicl_utils.errors import SettingError
-from graphicl_utils.prompts.selection import Item
-from graphicl_utils.prompts.selection.picker import ends
+from graphicl_utils.prompts.selection import Item, ends
 from graphicl_utils.prompts.tasks import Task
 from graphicl_utils.runs.results import Results
 

@@ -10,7 +10,7 @@ def find(widget, selector):
     if hasattr(widget, "children"):
         return [found for child in widget.children for found in find(child, selector)]
     return (
-        BeautifulSoup(widget.value, "html.parser").select(selector)
+        BeautifulSoup(widget.value, "html.parser", preserve_whitespace_tags={"span"}).select(selector)
         if type(widget).__name__ in ("HTML", "Status")
         else []
     )

@@ -60,6 +60,17 @@ def test_another_task_is_refused_and_told_why(task, toy, own_graph):
         gi.browse(results.predictions)
 
 
+def test_runs_with_and_without_a_users_code_open_with_their_own_prompts(task):
+    mine = task.replace(components={"H": lambda graph, item: "A note."}, transform=gi.ideas.masked_titles)
+    browser = gi.browse(gi.sweep(mine, FakeLLM(), "XXXX+H", progress=False) + sweep(task), mine)
+    for key, own, code in zip(browser._runs.options.values(), (mine, task), ("XXXX+H", "XXXX"), strict=True):
+        browser._runs.value = key
+        browser._buttons[code].click()
+        browser._open.click()
+        assert not text(browser, ".gi-error")
+        assert messages(browser) == own.prompt(browser.explorer.prompt.item, code).messages
+
+
 def test_other_embeddings_give_way_to_the_runs_own(task, toy):
     browser = gi.browse(sweep(task), gi.NodeClassification(toy))
     assert browser._task.describe() == task.describe()

@@ -80,7 +80,7 @@ def test_a_bad_code_is_explained_and_changes_nothing(task):
     for code, reason in [
         ("<b>9", "'<b>9' is not a template code"),
         ("1DXX", "selector D"),
-        ("1SGS+Q", "any of L, T and D"),
+        ("1SGS+Q", "component Q"),
     ]:
         type_code(explorer, code)
         assert reason in text(explorer, ".gi-error")
@@ -216,6 +216,26 @@ def test_own_graph_own_selector_and_an_unlabelled_node(own_graph):
     explorer._controls.neighbor_selector.value = "B"
     assert "KeyError: 'degree'" in text(explorer, ".gi-error")
     assert not messages(explorer)
+
+
+def test_a_component_has_a_switch_a_colour_and_a_count(task):
+    def degree(graph, item):
+        return f"It has <b>{graph.degrees()[item]}</b> neighbours."
+
+    task = task.replace(components={"H": degree, "N": lambda graph, item: None})
+    explorer = gi.explore(task, FakeLLM(), item=7, template="XXXX")
+    assert explorer._controls.options["H"].description == "degree (H)" and not find(explorer, ".gi-component")
+    explorer._controls.options["H"].value = True
+    explorer._ask.click()
+    assert messages(explorer) == explorer._llm.seen[0].messages == task.prompt(7, "XXXX+H").messages
+    assert degree(task.visible, 7) in text(explorer, ".gi-prompt .gi-component")
+    assert text(explorer, ".gi-chip.gi-component") == "your components 4"
+    names = {"task": task, "llm": FakeLLM()}
+    exec(explorer.python(), names)
+    assert names["prompt"].messages == messages(explorer)
+    type_code(explorer, "1sxx+n")
+    assert [letter for letter, box in explorer._controls.options.items() if box.value] == ["N"]
+    assert "left out" in text(explorer, ".gi-warn") and not find(explorer, ".gi-error")
 
 
 def test_switching_task_drops_the_prime_and_keeps_shared_settings(toy):
