@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import copyreg
 import dis
 import hashlib
 import inspect
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -14,6 +15,9 @@ from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from graphicl_utils.datasets.hashing import digest
+from graphicl_utils.errors import SettingError
+
+KIT = "graphicl_utils"
 
 
 def name_of(code: Any) -> str:
@@ -45,7 +49,12 @@ def state_digest(value: Any) -> str:
             )
         return seen[id(value)][1]
 
-    return str(visit(value))[:8]
+    try:
+        return visit(value)[:8]
+    except RecursionError:
+        raise SettingError(
+            f"{name_of(value)} holds a value that is nested too deeply to identify its runs. Keep it in a flat table."
+        ) from None
 
 
 def uncached(value: Any, attributes: dict[str, Any]) -> dict[str, Any]:
@@ -60,9 +69,10 @@ def uncached(value: Any, attributes: dict[str, Any]) -> dict[str, Any]:
 
 def _is_installed(module: str | None) -> bool:
     """Say whether a module is Python's, the kit's or an installed library's, whose code is known by name alone."""
-    file = getattr(sys.modules.get(module or ""), "__file__", None) or ""
+    folders = Path(getattr(sys.modules.get(module or ""), "__file__", None) or "").parts
+    package = str(module).partition(".")[0]
     return (
-        str(module).partition(".")[0] in {*sys.stdlib_module_names, "graphicl_utils"} or "-packages" in file
+        package in (*sys.stdlib_module_names, KIT) or "site-packages" in folders or "dist-packages" in folders
     )
 
 
@@ -75,23 +85,37 @@ def _parts(value: Any) -> list[Any]:
     if isinstance(value, CodeType):
         return [value.co_code, value.co_consts, value.co_names, value.co_varnames]
     if isinstance(value, type | ModuleType):
-        if _is_installed(getattr(value, "__module__", value.__name__)):
+        module = getattr(value, "__module__", value.__name__)
+        # A class that `exec` defines claims to be a built-in, though no real one stores that claim.
+        claimed = module == "builtins" and isinstance(value, type) and "__module__" in vars(value)
+        if _is_installed(module) and not claimed:
             return [value.__name__]
         own = {
             name: held for name, held in vars(value).items() if name[:2] != "__" or inspect.isfunction(held)
         }
         return [value.__name__, getattr(value, "__bases__", ()), own]
-    if inspect.isfunction(identity := getattr(kind, "_identity", None) or getattr(kind, "identity", None)):
+    return _object_parts(value)
+
+
+def _object_parts(value: Any) -> list[Any]:
+    """Return what pickling would keep. A pickle's own bytes name functions only, and differ between processes."""
+    kind = type(value)
+    identity = getattr(kind, "_identity", None) or getattr(kind, "identity", None)
+    if identity and any(base.__module__.startswith(KIT) for base in kind.__mro__):
         return [kind, identity(value)]  # Tasks and models fill caches as they work.
     if hasattr(kind, "__torch_function__"):  # A tensor pickles its address.
         return [value.detach().cpu().double().numpy()]
-    wrapped = [getattr(value, name, None) for name in ("fget", "__wrapped__")]
     try:
-        recipe = value.__reduce_ex__(4)
-    except Exception:  # Properties, locks and open files cannot be pickled, and say so in many ways.
-        return [kind, wrapped]
+        recipe = (
+            copyreg.dispatch_table[kind](value) if kind in copyreg.dispatch_table else value.__reduce_ex__(4)
+        )
+    except Exception:  # Properties, views and locks cannot be pickled, and say so in many ways.
+        recipe = kind.__name__
     if isinstance(recipe, str):
-        return [recipe, wrapped]
+        members = (
+            value.items() if isinstance(value, Mapping) else value if isinstance(value, Collection) else ()
+        )
+        return [recipe, *members, *(getattr(value, name, None) for name in ("fget", "__wrapped__"))]
     maker, arguments, state, *items = (*recipe, None)
     state = uncached(value, state) if isinstance(state, dict) else state
     return [maker, arguments, state, *[list(some) for some in items if isinstance(some, Iterator)]]
@@ -120,7 +144,7 @@ def _source(code: CodeType) -> str | CodeType:
         current = not file.is_file() or code in _nested(
             compile(file.read_bytes(), file, "exec", dont_inherit=True)
         )
-        if current and code.co_name != "<lambda>":
+        if current and code.co_name != "<lambda>" and code.co_filename != "<string>":
             return inspect.getsource(code)
     return code
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -106,10 +106,14 @@ class Picker:
         self.selectors, self.settings, self.pool, self.class_order = selectors, settings, pool, class_order
         self.labels = self.shown_labels = labels
         self._by_class = [np.flatnonzero(labels == label) for label in np.unique(labels)]
-        # All templates of one item draw on the same few rankings, and a sweep goes item by item.
-        self._once: Callable[..., Any] = lru_cache(32)(lambda method, *arguments: method(*arguments))
+        self._once: Any = cache(lambda method, *arguments: method(*arguments))
+        self._item: Item = None
 
     def select(self, item: Item, template: Template) -> Selection:
+        # All templates of one item draw on the same few rankings, and a sweep goes item by item.
+        if item != self._item:
+            self._item = item
+            self._once.cache_clear()
         near: list[Pick] = []
         for hop in template.hops:
             ranked = self._once(self._neighbors, item, hop, template.neighbor_selector, template.labelled)

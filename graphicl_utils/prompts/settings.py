@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -48,7 +48,7 @@ class Settings:
         check_choice("ablation", self.ablation, [None, "random-neighbors", "shuffled-labels"])
         check_choice("preset", self.preset, [None, "paper"])
         check_choice("order", self.order, [None, "reversed", "best-first", "best-last", "random"])
-        if isinstance(self.class_order, Collection) and not isinstance(self.class_order, str):
+        if isinstance(self.class_order, Collection) and not isinstance(self.class_order, str | Set):
             self.class_order = list(self.class_order)
         else:
             check_choice(

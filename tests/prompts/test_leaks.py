@@ -1,15 +1,19 @@
 """Nothing held out reaches a prompt, and prompts depend on nothing but their settings."""
 
 import os
+import re
 import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import graphicl_utils as gi
+from graphicl_utils.datasets.hashing import digest, uniform
+from graphicl_utils.prompts import ideas
 
 from .graphs import CLASSES, graphs
 
@@ -47,6 +51,70 @@ def test_held_out_edges_change_no_link_prompt(drawn):
     items = [*task.test[:2], task.valid[0], task.train[0]]
     assert other.truth(items[0]) != task.truth(items[0])
     assert messages(task, items) == messages(other, items)
+
+
+def everything(graph, item=None):
+    return f"{graph.nodes.to_csv()} {graph.edges.tolist()} {graph.arcs.to_csv()}"
+
+
+def nosy_selector(graph, anchor, candidates):
+    scores = uniform(candidates, everything(graph))
+    return np.where(scores < 0.2, -np.inf, scores)
+
+
+def nosy_transform(graph):
+    return ideas.neutral_names(graph.replace(nodes=graph.nodes.assign(body=digest(graph.nodes.to_csv()))))
+
+
+def with_arcs(graph):
+    arcs = pd.DataFrame(graph.edges, columns=["source", "target"])
+    return graph.replace(arcs=arcs.assign(text=[f"edge{u}-{v}" for u, v in graph.edges]))
+
+
+# A user's code that tells the prompt all that it can see.
+NOSY = {
+    "selectors": {"N": nosy_selector},
+    "components": {"A": everything, "H": ideas.neighbor_summary},
+    "order": "random",
+    "class_order": "random",
+}
+
+
+@settings(max_examples=8)
+@given(graphs(), st.data(), st.sampled_from([None, "shuffled-labels"]))
+def test_a_users_code_sees_no_held_out_label_nor_the_anchors(drawn, data, ablation):
+    graph, vectors = with_arcs(drawn[0]), drawn[1]
+    task = gi.NodeClassification(
+        graph, embeddings=vectors, ablation=ablation, transform=nosy_transform, **NOSY
+    )
+    nodes = graph.nodes.copy()
+    for node in task.valid + task.test:
+        nodes.loc[node, "label"] = data.draw(st.sampled_from(CLASSES))
+    other = task.replace(graph=graph.replace(nodes=nodes))
+    for code in ("W'NCN+EAH", "1NGS+LEH"):
+        assert str(task.prompt(task.test[0], code)) == str(other.prompt(task.test[0], code))
+    if ablation is None:
+        anchor, nodes = task.train[0], graph.nodes.copy()
+        nodes.loc[anchor, "label"] = "Unused"
+        other = task.replace(graph=graph.replace(nodes=nodes))
+        assert str(task.prompt(anchor, "W'NGN+EAH")) == str(other.prompt(anchor, "W'NGN+EAH"))
+
+
+@settings(max_examples=8)
+@given(graphs(min_edges=4))
+def test_a_users_code_and_edge_text_reveal_no_held_out_edge_nor_the_anchors(drawn):
+    graph, vectors = with_arcs(drawn[0]), drawn[1]
+    transform = lambda seen: seen.replace(description=digest(everything(seen)))  # noqa: E731
+    task = gi.LinkPrediction(graph, embeddings=vectors, transform=transform, **NOSY)
+    pairs = task.pairs
+    pairs["linked"] ^= pairs["split"] != "train"
+    flipped = with_arcs(graph.replace(edges=pairs.loc[pairs["linked"], ["source", "target"]].to_numpy()))
+    other = task.replace(graph=flipped, pairs=pairs)
+    for item in (*task.test[:2], task.valid[0]):
+        assert str(task.prompt(item, "WNCN+EAH")) == str(other.prompt(item, "WNCN+EAH"))
+    low, high = sorted(edge := task.train[0])
+    assert task.truth(edge) and f"edge{low}-{high}\n" in everything(task.visible)
+    assert not re.search(rf"edge{low}-{high}\b|\[{low}, {high}\]", str(task.prompt(edge, "WNGN+EAH")))
 
 
 def test_a_training_target_is_never_its_own_example(toy):

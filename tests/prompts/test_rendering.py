@@ -137,3 +137,34 @@ def test_a_faulty_wording_file_is_explained(tmp_path, content, message):
     with pytest.raises(gi.GraphICLError, match=message) as raised:
         small_task(wording=tmp_path / "bad.toml")
     assert "bad.toml" in str(raised.value)
+
+
+def test_a_wording_file_as_people_save_it(tmp_path):
+    path = tmp_path / "mine.toml"
+    text = 'version = "1"\r\n[node.datasets.Graph]\r\nsystem = """\r\nSort é\r\n{classes}"""\r\n'
+    path.write_bytes(text.encode("utf-8-sig"))
+    task = small_task(wording=path)
+    assert task.prompt(0).messages[0]["content"].startswith("Sort é\n- Red")
+    assert task.replace(wording=task.wording).describe() == task.describe()
+    for content, message in [
+        (text.encode("utf-16"), "saved as UTF-8"),
+        (text.encode("cp1252"), "saved as UTF-8"),
+        ("version = 1\n[node]\nsystem = “Sort”".encode(), "line 3.*\n.*straight quotes"),
+        (b'version = 1\nsystem = "Sort"', r"under \[node\] or \[link\]"),
+        (b"version = 1\nnode = " + b"[" * 5000, "must be TOML"),
+        (b"#" * 1_000_001, "larger than"),
+    ]:
+        path.write_bytes(content)
+        with pytest.raises(gi.GraphICLError, match=message):
+            small_task(wording=path)
+    path.write_text("version = 1\n[node]\nseparator = '\\n'")
+    with pytest.warns(gi.GraphICLWarning, match="double quotes"):
+        small_task(wording=path)
+
+
+def test_a_thinking_model_generates_and_gets_room_to_think():
+    task, large, small = small_task(), FakeLLM(), FakeLLM(context=1000)
+    assert (task.default_answer(large), task.reply_tokens(large, "generate")) == ("score", 256)
+    large.thinking = small.thinking = True
+    assert task.default_answer(large) == "generate"
+    assert [task.reply_tokens(llm, "generate") for llm in (large, small)] == [2048, 500]

@@ -1,6 +1,8 @@
+import io
 from collections import Counter
 
 import networkx as nx
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -101,3 +103,80 @@ def test_faulty_pairs_are_explained(row, message):
 def test_faulty_settings_are_explained(graph, settings, message):
     with pytest.raises(gi.GraphICLError, match=message):
         gi.NodeClassification(graph, **settings)
+
+
+def test_a_seed_that_cannot_change_the_split_is_reported_and_forgotten(graph, recwarn):
+    own = gi.NodeClassification(graph.replace(nodes=graph.nodes.assign(split=["train", "test"] * 100)))
+    given = gi.NodeClassification(graph, split={"train": range(100), "test": range(100, 200)})
+    links = gi.LinkPrediction(graph, pairs=gi.LinkPrediction(graph).pairs)
+    for task, thinned in [(own, {"shots": 3}), (given, {"shots": 3}), (links, {"train_share": 0.1})]:
+        with pytest.warns(gi.GraphICLWarning, match="split_seed=1 changes nothing"):
+            assert task.replace(split_seed=1).describe() == task.describe()
+        drawn = task.replace(split_seed=1, **thinned)
+        assert drawn.describe()["split_seed"] == 1 and drawn.train != task.replace(**thinned).train
+    assert not recwarn
+
+
+def named(ids):
+    graph = make_graph(["Red", "Green"] * 3, [(0, 1), (1, 2)])
+    return graph.replace(nodes=graph.nodes.assign(id=ids))
+
+
+@pytest.mark.parametrize(
+    "split",
+    [
+        {"Train ": (1, 0), "val": {2}, "testing": range(4, 6)},
+        {"train": ["10", " 11"], "validation": ["12"], "test": pd.Series(["14", "15"])},
+        {"train": [10, 11], "dev": [12], "test": [14.0, 15.0]},
+        {"train": np.arange(6) < 2, "valid": [0, 0, 1, 0, 0, 0], "test": pd.Series(range(6)) > 3},
+        {"train": np.array([[0], [1]]), "valid": np.where(np.arange(6) == 2), "test": pd.Index([4, 5])},
+    ],
+)
+def test_a_split_as_people_write_it(split, recwarn):
+    task = gi.NodeClassification(named(range(10, 16)), split=split)
+    assert (task.train, task.valid, task.test) == ([0, 1], [2], [4, 5]) and not recwarn
+
+
+@pytest.mark.parametrize(
+    ("split", "message"),
+    [
+        ("split.csv", "takes nodes by part"),
+        ((0.6, 0.2, 0.2), "takes nodes by part"),
+        ({"train": [0], "holdout": [1]}, "takes nodes by part"),
+        ({"val": [0], "valid": [1]}, "takes nodes by part"),
+        ({"train": 0.6, "test": 0.4}, "list of nodes"),
+        ({"train": "12"}, "list of nodes"),
+        ({"train": iter([1])}, "list of nodes"),
+        ({"train": [True, False]}, "mask of 6"),
+        ({"train": [0, 1.5]}, "names 1.5"),
+        ({"train": [10, 11, 99]}, "names 99"),
+        ({"train": ["10", "P-7"]}, "names 'P-7'"),
+    ],
+)
+def test_a_faulty_split_is_explained(split, message):
+    with pytest.raises(gi.GraphICLError, match=message):
+        gi.NodeClassification(named(range(10, 16)), split=split)
+
+
+def test_numbers_that_could_be_ids_or_indices_bring_a_warning():
+    graph = named(range(1, 7))
+    with pytest.warns(gi.GraphICLWarning, match="give them as text"):
+        assert gi.NodeClassification(graph, split={"train": [1, 2], "test": [3]}).test == [3]
+    assert gi.NodeClassification(graph, split={"train": ["1", "2"], "test": ["3"]}).test == [2]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "source,target,linked,split\n0,1,TRUE,train\n3,0,FALSE,valid\n1,2,TRUE,test\n,,,\n",
+        " Split ,Source,Target,Linked,note\nTrain,a,b,yes,x\nval, d,a ,No,y\nTest ,b,c,YES,z\n",
+        "source,target,linked,split\n0.0,1.0,1,training\n3.0,0.0,0,validation\n1.0,2.0,1,testing\n",
+    ],
+)
+def test_pairs_as_people_write_them(text):
+    task = gi.LinkPrediction(named(list("abcdef")), pairs=pd.read_csv(io.StringIO(text)))
+    assert task.pairs.to_numpy().tolist() == [
+        [0, 1, True, "train"],
+        [3, 0, False, "valid"],
+        [1, 2, True, "test"],
+    ]

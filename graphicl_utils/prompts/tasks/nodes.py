@@ -56,7 +56,9 @@ class NodeClassification(Task):
             graph.label_codes(),
             node_split(graph, self.settings.split_seed, self.shots, given),
         )
-        if all(map(np.array_equal, self.split.values(), node_split(graph, 0, self.shots, given).values())):
+        if self.settings.split_seed and all(
+            map(np.array_equal, self.split.values(), node_split(graph, 0, self.shots, given).values())
+        ):
             self.settings.ignore_split_seed()
         train = self.split["train"]
         self.visible = labelled(graph, np.where(graph.nodes.index.isin(train), self._labels, -1))

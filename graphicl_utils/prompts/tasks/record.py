@@ -6,7 +6,7 @@ from typing import Any
 
 from graphicl_utils.datasets.hashing import digest
 from graphicl_utils.errors import SettingError
-from graphicl_utils.prompts.identity import name_of, state_digest, uncached
+from graphicl_utils.prompts.identity import KIT, name_of, state_digest, uncached
 from graphicl_utils.prompts.templates import Template
 from graphicl_utils.prompts.wording import graph_words, wording_digest
 
@@ -25,7 +25,7 @@ def check_template(task: Any, template: Template) -> Template:
     if "E" in template.extras and "E" not in task.extras:
         raise SettingError(
             f"{task.graph.name} has no direction or text on its edges. Keep them when you read the graph "
-            f"(see gi.read_graph), or drop the E from {template.code}."
+            f"(directed= or edge_text=), or drop the E from {template.code}."
         )
     asked = template.neighbor_selector + template.demonstration_selector
     for kind, letters, known in (
@@ -59,7 +59,7 @@ def describe(task: Any) -> dict[str, Any]:
         # It has already run, so its output says more than its code could.
         quoted = task._renderer.graph
         record["transform"] = f"{name_of(transform)}:{digest(quoted.fingerprint(), graph_words(quoted))[:8]}"
-    if not type(task).__module__.startswith("graphicl_utils."):
+    if not type(task).__module__.startswith(KIT):
         record["subclass"] = f"{name_of(type(task))}:{state_digest([type(task), _own_attributes(task)])}"
     return record
 
