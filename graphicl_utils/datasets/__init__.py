@@ -13,23 +13,22 @@ from . import prepared
 from .building import build
 from .download import Fetcher
 from .graph import TextGraph
-from .progress import waiting
 from .spec import Dataset, Source
 
 __all__ = ["available", "copy_to_mirror", "load", "names"]
 
-PUBLISHED = """
-    cora:CORA
-    pubmed:PUBMED
-    arxiv:ARXIV
-    products:PRODUCTS
-    amazon:SPORTS amazon:COMPUTERS amazon:PHOTO amazon:CHILDREN amazon:HISTORY
-    arxiv:ARXIV_2023
-    scipy_docs:SCIPY_DOCS
-    toy:TOY
-"""
-"""Each dataset, as the module in `publishers` and the name there. A new one needs a line here."""
-_found = [pkgutil.resolve_name(f"{__name__}.publishers.{place}") for place in PUBLISHED.split()]
+# Each dataset, as its module in `publishers` and its name there.
+_PLACES = [
+    "cora:CORA",
+    "pubmed:PUBMED",
+    "arxiv:ARXIV",
+    "products:PRODUCTS",
+    *(f"amazon:{name}" for name in ("SPORTS", "COMPUTERS", "PHOTO", "CHILDREN", "HISTORY")),
+    "arxiv:ARXIV_2023",
+    "scipy_docs:SCIPY_DOCS",
+    "toy:TOY",
+]
+_found = (pkgutil.resolve_name(f"{__name__}.publishers.{place}") for place in _PLACES)
 DATASETS: dict[str, Dataset] = {dataset.name: dataset for dataset in _found}
 
 
@@ -57,25 +56,13 @@ def load(
         path: your own copy of a publisher's file, such as TAPE's pubmed.json, or a folder of such files.
     """
     dataset = _find(name)
-    own = Path(path).expanduser().absolute() if path else None
-    fetcher = Fetcher(dataset, verify, own)
     sources = _sources(dataset, source, directed)
-    for chosen in [] if own else sources:
-        if (graph := prepared.read(dataset, _location(dataset, chosen, directed))) is not None:
+    for chosen in [] if path else sources:
+        if (graph := prepared.read(dataset, prepared.location(dataset, chosen, directed))) is not None:
             break
     else:
-        graph, chosen, _ = build(
-            dataset, _using(own, sources, fetcher) if own else sources, fetcher, directed
-        )
-        try:
-            if dataset.keep:
-                with (
-                    waiting(f"Saving {dataset.name}"),
-                    atomic(_location(dataset, chosen, directed)) as scratch,
-                ):
-                    prepared.to_parquet(graph, scratch)
-        except DataError as error:
-            warn(f"{dataset.name} will be prepared again next time. {error}")
+        graph, chosen, _ = build(dataset, sources, Fetcher(dataset, verify, path), directed)
+        prepared.keep(dataset, graph, prepared.location(dataset, chosen, directed))
     if chosen.caveat:
         warn(f"{dataset.name} comes from the {chosen.name} release. {chosen.caveat}")
     return graph
@@ -86,7 +73,8 @@ def available(name: str) -> bool:
     dataset = _find(name)
     copies = Fetcher(dataset).copies
     return any(
-        _location(dataset, source).is_file() or all(map(copies, source.files)) for source in _sources(dataset)
+        prepared.location(dataset, source).is_file() or all(map(copies, source.files))
+        for source in _sources(dataset)
     )
 
 
@@ -128,18 +116,3 @@ def _sources(dataset: Dataset, name: str | None = None, directed: bool = False) 
             f"This release of {dataset.name} gives its edges no direction. Leave out directed=."
         )
     return sources
-
-
-def _using(own: Path, sources: list[Source], fetcher: Fetcher) -> list[Source]:
-    """Return the sources that would read the user's own file or folder."""
-    read = [
-        s for s in sources if any(p.is_relative_to(own) for file in s.files for p in fetcher.copies(file))
-    ]
-    if not read:
-        expected = ", ".join(dict.fromkeys(file.name for source in sources for file in source.files))
-        raise DataError(f"{own} is not, and does not hold, a file with one of these names: {expected}.")
-    return read
-
-
-def _location(dataset: Dataset, source: Source, directed: bool = False) -> Path:
-    return home() / "prepared" / f"{dataset.name}.{source.name}{'.directed' * directed}.parquet"

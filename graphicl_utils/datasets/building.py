@@ -20,6 +20,12 @@ def build(
     dataset: Dataset, sources: Sequence[Source], fetcher: Fetcher, directed: bool = False
 ) -> tuple[TextGraph, Source, list[Path]]:
     """Return the graph, the source that gave it, and that source's files."""
+    if own := fetcher.own:
+        files = [file for source in sources for file in source.files]
+        held = {file for file in files if any(path.is_relative_to(own) for path in fetcher.copies(file))}
+        if not (sources := [source for source in sources if held & set(source.files)]):
+            expected = ", ".join(dict.fromkeys(file.name for file in files))
+            raise DataError(f"{own} is not, and does not hold, a file with one of these names: {expected}.")
     problems = {}
     # A source that is already on this computer goes before one that needs the network.
     for source in sorted(sources, key=lambda source: not all(map(fetcher.copies, source.files))):

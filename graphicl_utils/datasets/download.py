@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import quote, urlsplit
 
 from graphicl_utils.errors import DataError
-from graphicl_utils.files import home
+from graphicl_utils.files import PathLike, home
 
 from .hashing import digest
 from .publishers.raw import impostor
@@ -26,13 +26,14 @@ class UnusableError(DataError):
 class Fetcher:
     """Gets one dataset's files, looking first at the user's `own`. With a mirror, it calls no publisher."""
 
-    def __init__(self, dataset: Dataset, verify: bool = True, own: Path | None = None) -> None:
+    def __init__(self, dataset: Dataset, verify: bool = True, own: PathLike | None = None) -> None:
         self.verify = verify
         self.folder = home() / "downloads" / dataset.name
         self.mirror = os.environ.get("GRAPHICL_MIRROR", "").strip()
         self.remote = self.mirror.lower().startswith(("http://", "https://"))
         self.subfolders = [dataset.name, *filter(None, [dataset.alias])]
-        self.places = [own, own.parent, self.folder] if own else [self.folder]
+        self.own = Path(own).expanduser().absolute() if own else None
+        self.places = [self.own, self.own.parent, self.folder] if self.own else [self.folder]
         if self.mirror and not self.remote:
             self.places += [Path(self.mirror).expanduser().absolute() / name for name in self.subfolders]
         self.unreachable: set[str] = set()
@@ -106,9 +107,9 @@ class Fetcher:
                     part.replace(target)
                 part.unlink(missing_ok=True)
                 return fault
-        except requests.HTTPError as error:
-            return f"answered {error.response.status_code} {error.response.reason}"
         except requests.RequestException as error:
+            if error.response is not None:
+                return f"answered {error.response.status_code} {error.response.reason}"
             if _size(part):
                 return f"broke off after {_size(part):,} bytes. Try again, and it goes on from there"
             self.unreachable.add(host)

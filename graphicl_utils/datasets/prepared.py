@@ -12,10 +12,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from graphicl_utils.errors import DataError
+from graphicl_utils.errors import DataError, warn
+from graphicl_utils.files import atomic, home
 
 from .graph import GraphInfo, TextGraph
-from .spec import Dataset
+from .progress import waiting
+from .spec import Dataset, Source
 
 VERSION = 1
 """Raise this when the layout changes, or when a loader gives a different graph from the same files."""
@@ -64,6 +66,20 @@ def _graph(table: pa.Table, facts: dict) -> TextGraph:
     arcs = pa.Table.from_struct_array(lists["arcs"].flatten()).to_pandas() if "arcs" in lists else None
     info = GraphInfo(**facts.get("info", {}), notes=facts["notes"])
     return TextGraph(table.drop_columns(list(lists)).to_pandas(), edges, facts["classes"], info, arcs)
+
+
+def location(dataset: Dataset, source: Source, directed: bool = False) -> Path:
+    return home() / "prepared" / f"{dataset.name}.{source.name}{'.directed' * directed}.parquet"
+
+
+def keep(dataset: Dataset, graph: TextGraph, path: Path) -> None:
+    """Save a dataset's graph for next time. A failure only warns, as the graph is in hand."""
+    try:
+        if dataset.keep:
+            with waiting(f"Saving {dataset.name}"), atomic(path) as scratch:
+                to_parquet(graph, scratch)
+    except DataError as error:
+        warn(f"{dataset.name} will be prepared again next time. {error}")
 
 
 def read(dataset: Dataset, path: Path) -> TextGraph | None:

@@ -9,15 +9,15 @@ import pandas as pd
 
 from graphicl_utils.datasets.graph import GraphInfo, TextGraph
 from graphicl_utils.datasets.progress import waiting
-from graphicl_utils.datasets.publishers.releases import read_release
 from graphicl_utils.errors import DataError, SettingError, check_choice, warn
 
 from . import columns
 from .columns import Choice
-from .edges import from_edge_table, from_lists, resolve
+from .edges import gather
 from .formats import sheet_names
 from .inputs import as_path, as_table
 from .labels import Classes, read_labels, read_split
+from .networks import read_pt
 from .nodes import check_row_numbers, find_columns, read_ids, read_texts
 from .table import first
 
@@ -76,33 +76,24 @@ def read_graph(
         edge_text: a column of the edges whose text is kept in `graph.arcs`, as the words for that edge.
     """
     check_choice("dangling", dangling, ("error", "drop"))
-    if not (
-        noun and relation and all(isinstance(word, str) for word in (noun, nouns, relation, description))
-    ):
+    if not (noun and relation) or not all(isinstance(w, str) for w in (noun, nouns, relation, description)):
         raise SettingError('noun, nouns, relation and description must be text, as in noun="paper".')
-    verbs = _verbs(directed)
-    path, arcs, own_classes = as_path(nodes), None, None
-    if path and path.suffix.lower() in (".pt", ".pth"):
-        with waiting(f"Reading {path.name}"):
-            nodes, pairs, own_classes = read_release(path, with_split=split is not False)
-        arcs = pd.DataFrame(pairs, columns=ENDS)
-
-    texts: list[Any] = (
-        list(text) if isinstance(text, list | tuple) else [] if text in (None, False) else [text]
-    )
+    verbs, path = _verbs(directed), as_path(nodes)
+    texts: Any = [] if text is None or text is False else text if isinstance(text, list | tuple) else [text]
     choices: dict[str, Choice] = {"id": id, "label": label, "split": split, "title": title}
     choices["text"] = None if text is None else False
-    table = as_table(nodes, columns.wanted("nodes", [*choices.values(), neighbors, *texts]), sheet, encoding)
-    whole = arcs is not None or table.edges is not None
-    if whole and edges is not None:
-        raise SettingError(f"{path.name if path else table.name} has its own edges. Leave out edges=.")
-    if verbs and table.facts.get("directed") is False:
-        raise SettingError(f"The edges of {table.name} have no direction. Leave out directed=.")
-    if label is None and isinstance(table.facts.get("classes"), list | tuple):
-        own_classes = table.facts["classes"]
-    classes = own_classes if classes is None else classes
+    ends: dict[str, Choice] = {"source": source, "target": target, "edge_text": edge_text or False}
 
-    choices["neighbors"] = neighbors if not whole and (neighbors or edges is None) else False
+    if path and path.suffix.lower() in (".pt", ".pth"):
+        table = read_pt(path, with_split=split is not False)
+    else:
+        wanted = columns.wanted("nodes", [*choices.values(), neighbors, *texts])
+        table = as_table(nodes, wanted, sheet, encoding)
+    if table.edges and edges is not None:
+        raise SettingError(f"There are edges in {table.name} already. Leave out edges=.")
+    if classes is None and label is None and isinstance(table.facts.get("classes"), list | tuple):
+        classes = table.facts["classes"]
+    choices["neighbors"] = neighbors if not table.edges and (neighbors or edges is None) else False
     found, bodies = find_columns(table, choices, texts, classes)
     frame = pd.DataFrame({"id": read_ids(table, found["id"]), **read_texts(table, found["title"], bodies)})
     blanks = list(missing) if isinstance(missing, list | tuple | set) else [missing]
@@ -110,41 +101,28 @@ def read_graph(
     if found["split"] is not None and (parts := read_split(table, found["split"], blanks)).notna().any():
         frame["split"] = parts
 
-    notes: dict[str, Any] = {}
-    if arcs is None:
-        # A network's edges name its keys, whichever attribute the user takes for the ids.
-        ids, links = read_ids(table, table.header.index("id")) if whole else frame["id"], table.edges
-        lists = [] if found["neighbors"] is None else [(from_lists(table, ids, found["neighbors"]), table)]
-        if (
-            edges is None
-            and path
-            and not whole
-            and (edge_sheet or (not lists and len(sheet_names(path)) > 1))
-        ):
-            edges = path
-        ends: dict[str, Choice] = {"source": source, "target": target, "edge_text": edge_text or False}
-        if edges is not None:
-            links = as_table(edges, columns.wanted("edges", ends.values()), edge_sheet, encoding)
-        lists += [(from_edge_table(links, ids, ends), links)] if links else []
-        if not lists:
-            raise DataError(
-                f"{table.name} has no column of neighbours. Give a table of edges too, pass neighbors= to name "
-                f"one of {columns.listing(table)}, or pass edges=[] for a graph with none."
-            )
-        with waiting("Matching edges to nodes"):
-            arcs = pd.concat(
-                [resolve(written, origin, ids, table.name, dangling) for written, origin in lists]
-            )
-        notes["dangling_edges"] = sum(len(written) for written, _ in lists) - len(arcs)
-        if id is None and found["id"] is None and len(arcs):
-            check_row_numbers(table, arcs[ENDS].to_numpy(), [*found.values(), *bodies])
-    if edge_text and "text" not in arcs and len(arcs):
-        raise SettingError(f"edge_text= names a column of a table of edges, but {table.name} came with none.")
+    lists, links = found["neighbors"], table.edges
+    if (
+        path
+        and edges is None
+        and not links
+        and (edge_sheet or (lists is None and len(sheet_names(path)) > 1))
+    ):
+        edges = path
+    if edges is not None:
+        links = as_table(edges, columns.wanted("edges", ends.values()), edge_sheet, encoding)
+    if verbs and links and links.facts.get("directed") is False:
+        raise SettingError(f"The edges of {links.name} have no direction. Leave out directed=.")
+    # A network's edges name its keys, whichever attribute the user takes for the ids.
+    ids = read_ids(table, table.header.index("id")) if table.edges else frame["id"]
+    with waiting("Matching edges to nodes"):
+        arcs, dropped = gather(table, ids, lists, links, ends, dangling)
+    if id is None and found["id"] is None and len(arcs):
+        check_row_numbers(table, arcs[ENDS].to_numpy(), [*found.values(), *bodies])
 
     name = name or (path.name.split(".")[0] if path else table.facts.get("name")) or "graph"
-    graph = TextGraph(
-        frame, arcs[ENDS], class_names, GraphInfo(name, noun, nouns, relation, description, notes=notes)
-    )
+    info = GraphInfo(name, noun, nouns, relation, description, notes={"dangling_edges": dropped})
+    graph = TextGraph(frame, arcs[ENDS], class_names, info)
     if verbs or edge_text:
         usual = next(iter(VERBS if edge_text else verbs)) if verbs else ""
         words = arcs["text"].fillna("").replace("", usual) if "text" in arcs else usual
@@ -160,10 +138,6 @@ def read_graph(
 def _verbs(directed: object) -> dict[str, str]:
     if isinstance(directed, bool):
         return VERBS if directed else {}
-    if isinstance(directed, Mapping) and all(
-        isinstance(word, str) for pair in directed.items() for word in pair
-    ):
+    if isinstance(directed, Mapping) and all(isinstance(w, str) for w in (*directed, *directed.values())):
         return dict(directed)
-    raise SettingError(
-        f'directed must be True, False or words such as {{"cites": "is cited by"}}, not {directed!r}.'
-    )
+    raise SettingError('directed must be True, False or words such as {"cites": "is cited by"}.')

@@ -15,12 +15,35 @@ import pyarrow.compute as pc
 
 from graphicl_utils.datasets.graph import NodeIds
 from graphicl_utils.datasets.publishers.raw import LIMITS, check_limit
-from graphicl_utils.errors import DataError, warn
+from graphicl_utils.errors import DataError, SettingError, warn
 
 from . import columns
 from .table import SPACES, WHOLE, Table, as_text, first
 
 QUOTED = re.compile(r"'(?:[^'\\]|\\.)*'" r'|"(?:[^"\\]|\\.)*"')
+
+
+def gather(
+    nodes: Table,
+    ids: pd.Series,
+    lists: int | None,
+    edges: Table | None,
+    choices: dict[str, Any],
+    dangling: str,
+) -> tuple[pd.DataFrame, int]:
+    """Return the edges in the nodes' column of `lists` and in a table of `edges`, and how many were dropped."""
+    written = [] if lists is None else [(from_lists(nodes, ids, lists), nodes)]
+    if edges:
+        written.append((from_edge_table(edges, ids, choices), edges))
+    elif choices["edge_text"]:
+        raise SettingError("edge_text= names a column in a table of edges. Give that table as edges=.")
+    if not written:
+        raise DataError(
+            f"{nodes.name} has no column of neighbours. Give a table of edges too, pass neighbors= to name "
+            f"one of {columns.listing(nodes)}, or pass edges=[] for a graph with none."
+        )
+    arcs = pd.concat([resolve(ends, table, ids, nodes.name, dangling) for ends, table in written])
+    return arcs, sum(len(ends) for ends, _ in written) - len(arcs)
 
 
 def locate(ids: pd.Series, ends: pd.Series) -> NodeIds:
@@ -77,9 +100,9 @@ def from_lists(table: Table, ids: pd.Series, column: int) -> pd.DataFrame:
     """Return the edges in a column such as `[1, 2]`, `['a', 'b']`, `a; b` or `1 2`."""
     known, cells = set(ids.tolist()), table.column(column)
     if cells.str.len().sum() > LIMITS["edges"]:  # counting the items is far quicker than parsing them
-        marks = sum(cells.str.count(mark) for mark in (",", ";", r"\|"))
-        marks = marks.where(marks > 0, cells.str.count(" "))  # type: ignore[attr-defined]
-        check_limit(table.name, (marks + ~cells.isin(["", "[]"])).sum(), "edges")
+        marks = cells.str.count("[,;|]")
+        items = marks.where(marks > 0, cells.str.count(" ")) + ~cells.isin(["", "[]"])
+        check_limit(table.name, items.sum(), "edges")
     lists = [[cell] if cell in known else _items(cell) for cell in cells.tolist()]
     rows = np.repeat(np.arange(len(lists)), [len(items) for items in lists])
     return _ends(ids.iloc[rows].array, [item for items in lists for item in items], rows)

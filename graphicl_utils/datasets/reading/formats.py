@@ -130,7 +130,7 @@ def _json(text: str, name: str, wanted: Wanted) -> Table:
             record, at = decoder.raw_decode(text, at)
         except ValueError as error:
             raise DataError(
-                f"{name}, line {line}: this is not JSON ({error}). Write one object a line."
+                f"{name}, line {line}: this is not JSON ({error}): {text[at : at + 30]!r}\nWrite one object a line."
             ) from error
         if isinstance(record, list) and wanted.kind == "edges":
             record = dict(zip(("source", "target"), record, strict=False))
@@ -175,7 +175,7 @@ def _separator(sample: str, wanted: Wanted) -> str:
     if wanted.kind == "edges" and ranks[line][1] < 2:
         line = lines[-1]
     sniffer = csv.Sniffer()
-    sniffer.preferred = list("\t;|, " if wanted.kind == "edges" else "\t;|,")
+    sniffer.preferred = list("\t;,| " if wanted.kind == "edges" else "\t;,|")
     line = re.sub('"[^"]*"|[\'"]', "x", line.strip()) + sniffer.preferred[-1]
     return sniffer.sniff(line, "".join(sniffer.preferred)).delimiter
 

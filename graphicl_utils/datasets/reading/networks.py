@@ -1,4 +1,4 @@
-"""A NetworkX graph, or a GraphML, GEXF, GML or node-link JSON file, as a table of nodes and one of edges."""
+"""Whole graphs (NetworkX, GraphML, GEXF, GML, node-link JSON, `.pt`) as a table of nodes and one of edges."""
 
 from __future__ import annotations
 
@@ -8,13 +8,16 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import networkx as nx
 import pandas as pd
 from defusedxml import DefusedXmlException, ElementTree
 
+from graphicl_utils.datasets.progress import waiting
 from graphicl_utils.datasets.publishers.raw import check_limit, openings
+from graphicl_utils.datasets.publishers.releases import read_release
 from graphicl_utils.errors import DataError, GraphICLError
 
 from .table import Table
@@ -29,7 +32,7 @@ def from_networkx(graph: Any, name: str, declared: Iterable[Any] | None = None) 
 
     def table(rows: list[dict[str, Any]], unit: str) -> Table:
         cells = pd.DataFrame(rows, range(1, len(rows) + 1), dtype=object)
-        return Table(name, [str(column) for column in cells], cells, unit)
+        return Table(name, [str(column) for column in cells], cells, unit, facts=facts)
 
     check_limit(name, len(graph), "nodes")
     check_limit(name, graph.number_of_edges(), "edges")
@@ -38,7 +41,16 @@ def from_networkx(graph: Any, name: str, declared: Iterable[Any] | None = None) 
     nodes = [{**node, **graph.nodes[key], "id": str(key)} for key in keys]
     edges = [{**edge, **own, "source": str(u), "target": str(v)} for u, v, own in graph.edges(data=True)]
     facts = {**graph.graph, "directed": graph.is_directed(), "file": declared is not None}
-    return replace(table(nodes, "node"), edges=table(edges, "edge"), facts=facts)
+    return replace(table(nodes, "node"), edges=table(edges, "edge"))
+
+
+def read_pt(path: Path, with_split: bool) -> Table:
+    """Read a published `.pt` file."""
+    with waiting(f"Reading {path.name}"):
+        nodes, pairs, classes = read_release(path, with_split=with_split)
+    edges = Table(path.name, ["source", "target"], pd.DataFrame(pairs), "edge")
+    nodes["id"] = nodes.index
+    return Table(path.name, list(nodes), nodes, "node", edges=edges, facts={"classes": classes})
 
 
 def read_xml(content: bytes, name: str) -> Table:
@@ -67,7 +79,7 @@ def read_gml(text: str, name: str) -> Table:
     with _reading(name, "GML", len(text), (openings(text, name) == 2).sum()):
         # NetworkX refuses a repeated edge unless the file says that it may have some.
         text = re.sub(r"(?m)^\s*graph\s*\[", "graph [ multigraph 1 ", text, count=1)
-        graph = nx.parse_gml(text, label=None)
+        graph = nx.parse_gml(text, label="id")
         return from_networkx(graph, name, graph)
 
 
