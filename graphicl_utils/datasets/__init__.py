@@ -6,8 +6,8 @@ import pkgutil
 import shutil
 from pathlib import Path
 
-from graphicl_utils.errors import DataError, SettingError, check_choice, warn
-from graphicl_utils.files import PathLike, atomic, home
+from graphicl_utils.errors import SettingError, check_choice, warn
+from graphicl_utils.files import PathLike, atomic
 
 from . import prepared
 from .building import build

@@ -140,7 +140,10 @@ def _resume(url: str, part: Path, title: str) -> None:
         if (before := _size(part)) and version.exists():
             headers |= {"Range": f"bytes={before}-", "If-Range": version.read_text() or None}
         try:
-            with part.open("ab") as stream, tqdm(desc=title, total=1, unit="B", unit_scale=True) as bar:
+            with (
+                part.open("ab") as stream,
+                tqdm(desc=title, total=1, unit="B", unit_scale=True, leave=False) as bar,
+            ):
                 options = {"headers": headers, "timeout": TIMEOUT, "hooks": {"response": begin}}
                 pooch.HTTPDownloader(bar, chunk_size=1 << 16, **options)(url, stream, None)
             return version.unlink(missing_ok=True)

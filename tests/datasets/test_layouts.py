@@ -48,6 +48,7 @@ def tarred(content):
     return stream.getvalue()
 
 
+@pytest.mark.slow
 def test_arxiv_at_full_size_on_ogbs_labels_splits_and_mappings(put, real_data):
     folder, edge = real_data / "ogbn-arxiv", np.arange(1_157_799)
     edges = pd.DataFrame({0: edge % 169_343, 1: (edge + edge // 169_343 + 1) % 169_343})

@@ -9,7 +9,7 @@ import pandas as pd
 
 from graphicl_utils.datasets.graph import GraphInfo, TextGraph
 from graphicl_utils.datasets.progress import waiting
-from graphicl_utils.errors import DataError, SettingError, check_choice, warn
+from graphicl_utils.errors import SettingError, check_choice, warn
 
 from . import columns
 from .columns import Choice
