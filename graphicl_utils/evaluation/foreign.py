@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from graphicl_utils.datasets.graph import PARTS, pair_keys
-from graphicl_utils.datasets.hashing import digest
 from graphicl_utils.datasets.reading import columns
 from graphicl_utils.datasets.reading.inputs import as_path, as_table
 from graphicl_utils.datasets.reading.table import WHOLE, Table, Wanted, first, plain
 from graphicl_utils.errors import DataError, SettingError, check_choice, check_count, warn
-from graphicl_utils.runs.results.table import Results, reader
-
-if TYPE_CHECKING:
-    from graphicl_utils.prompts.tasks import Task
+from graphicl_utils.prompts.tasks import Task
+from graphicl_utils.runs.parsing import make_reader
+from graphicl_utils.runs.results import Results
+from graphicl_utils.runs.results.spreadsheets import unguarded
 
 _PREDICTIONS = ("predicted", "prediction", "pred", "ypred", "predictedlabel", "answer", "output", "response")
 _LINKED = dict.fromkeys(("1", "true", "yes"), True) | dict.fromkeys(("0", "false", "no"), False)
@@ -39,6 +38,7 @@ def read_predictions(
     """Read a table (any format of `gi.read_graph`, or a DataFrame) of items and their predicted classes.
 
     Items are in a column `id` (the graph's ids) or `node` (indices), or in `source` and `target` for links.
+    A file from `results.export` is read whole, with each of its runs and templates.
 
     Args:
         method: the system's name; by default the file's.
@@ -49,7 +49,7 @@ def read_predictions(
         on, seed: the part of the split, and the system's seed, so that several files pool as repeats.
         trained_on: the system's training data, if it is not this dataset. Cross-domain analyses list those.
     """
-    if not hasattr(task, "describe") or not hasattr(task, "truth"):
+    if not isinstance(task, Task):
         raise SettingError(
             f"Expected a task, such as gi.NodeClassification(graph), not {type(task).__name__}."
         )
@@ -63,23 +63,38 @@ def read_predictions(
         )
     headers = {*_PREDICTIONS, plain(column or "predicted"), *columns.NAMES["id"], *columns.NAMES["source"]}
     table = as_table(path, Wanted("nodes", frozenset(headers | columns.NAMES["target"])), None, None)
-    items = _items(table, task, by, on)
-    predicted = _predictions(table, task, column, classes, parse)
-    kept = [row for row, item in enumerate(items) if item is not None]
-    if not kept:
+    rows = pd.DataFrame({"item": _items(table, task, by, on), "template": name, "run": ""}, dtype=object)
+    rows["predicted"] = pd.Series(_predictions(table, task, column, classes, parse), dtype=object)
+    if {"run", "template"} <= set(table.header):
+        for key in ("run", "template"):
+            rows[key] = [unguarded(text) for text in table.column(table.header.index(key))]
+    kept = rows.dropna(subset="item")
+    if (repeated := kept.duplicated(["run", "template", "item"])).any():
+        raise DataError(
+            f"{table.place(repeated.idxmax())}: this item occurs twice. Keep one prediction for each."
+        )
+    if kept.empty:
         raise DataError(f"{table.name} holds no {on} item of this task. Check its split, by= and on=.")
-    if len(kept) < max(len(items), total := len(getattr(task, on))):
+    if len(kept) < len(rows) or kept["item"].nunique() < len(getattr(task, on)):
         warn(
-            f"{table.name} covers {len(kept):,} of the {total:,} {on} items; {len(items) - len(kept):,} other rows "
-            "were left out. Check that the system used this split, or it may have trained on these items."
+            f"{table.name} covers {kept['item'].nunique():,} of the {len(getattr(task, on)):,} {on} items; "
+            f"{len(rows) - len(kept):,} other rows were left out. "
+            "Check that the system used this split, or it may have trained on these items."
         )
     facts: dict[str, Any] = {"on": on, "seed": check_count("seed", seed, minimum=0), "trained_on": trained_on}
-    chosen = [items[row] for row in kept], [predicted[row] for row in kept]
-    results = Results.from_predictions(task, *chosen, name, **facts)
+    return Results.merge(
+        _imported(task, part, name, facts | ({"arm": f"run {run}"} if kept["run"].nunique() > 1 else {}))
+        for run, part in kept.groupby("run", sort=False)
+    )
+
+
+def _imported(task: Task, rows: pd.DataFrame, method: str, facts: dict[str, Any]) -> Results:
+    items, predicted = rows["item"].tolist(), rows["predicted"].tolist()
+    results = Results.from_predictions(task, items, predicted, method, origin="imported", **facts)
     # Two files of one name must not overwrite each other when merged, so the content joins the id.
-    (run,) = results.runs.values()
-    run = {**run, "id": digest(run["id"], *chosen)[:12], "origin": "imported"}
-    return Results(results.predictions.assign(run=run["id"], origin="imported"), {run["id"]: run})
+    (run,) = (run.fork(items, predicted) for run in results.runs.values())
+    table = results.predictions.assign(run=run["id"], template=pd.array(rows["template"], dtype="str"))
+    return Results(table, {run["id"]: run})
 
 
 def _items(table: Table, task: Task, by: str | None, on: str) -> list[Any]:
@@ -90,16 +105,15 @@ def _items(table: Table, task: Task, by: str | None, on: str) -> list[Any]:
     keys, own_keys = ends[:, 0], own
     if task.kind == "link":
         keys, own_keys = (pair_keys(pairs, len(task.graph)) for pairs in (ends, own))
-    if (repeated := pd.Index(keys).duplicated()).any():
-        raise DataError(
-            f"{table.place(first(repeated))}: this item occurs twice. Keep one prediction for each."
-        )
     return [own[at] if at >= 0 else None for at in pd.Index(own_keys).get_indexer(keys)]
 
 
 def _nodes(table: Table, task: Task, option: str, by: str | None) -> Any:
     found = columns.candidates(table, option)
-    found = [at for at in found if plain(table.header[at]) == option] or found
+    # Our own exports give each node both ways.
+    indexed = "node" if option == "id" else option
+    for name in (indexed,) if by == "index" else (f"{option}id", option):
+        found = [at for at in found if plain(table.header[at]) == name] or found
     if len(found) != 1:
         hint = "id (the graph's ids) or node (indices)" if option == "id" else option
         raise DataError(f"{table.name} needs one column named {hint}. It has: {columns.listing(table)}.")
@@ -107,6 +121,7 @@ def _nodes(table: Table, task: Task, option: str, by: str | None) -> Any:
     known = task.graph.nodes["id"] if by == "id" else map(str, range(len(task.graph)))
     written = table.column(found[0])
     index = pd.Index(list(known))
+    written = written.mask((bare := written.map(unguarded)).isin(index), bare)
     nodes = index.get_indexer(
         written.where(written.isin(index), written.str.replace(WHOLE, r"\1", regex=True))
     )
@@ -123,20 +138,21 @@ def _predictions(
     table: Table, task: Task, column: str | None, classes: list[str] | None, parse: bool
 ) -> list[Any]:
     found = [at for at, name in enumerate(table.header) if plain(name) in _PREDICTIONS]
+    found = [at for at in found if table.header[at] == "predicted"] or found
     if column is None and len(found) != 1:
         raise DataError(
             f"{table.name}: pass column= to name the predictions, one of {columns.listing(table)}."
         )
     written = table.column(found[0] if column is None else columns.named(table, "column", column)).tolist()
     if parse:
-        read = reader({**task.describe(), "answer": "generate"})
-        return [read(text)[0] for text in written]
+        return list(map(make_reader(task.describe()), written))
     exact: dict[str, Any] = {str(name): name for name in task.classes}
     if classes is not None:
         for name in classes:
             check_choice("A name in classes=", name, task.classes)
         exact = {str(number): name for number, name in enumerate(classes)}
     loose = _LINKED if task.kind == "link" else {_loosely(text): name for text, name in exact.items()}
+    written = [unguarded(text) if unguarded(text) in exact else text for text in written]
     predicted = [exact.get(text, loose.get(_loosely(text))) if text else None for text in written]
     if any(unknown := [bool(text) and value is None for text, value in zip(written, predicted, strict=True)]):
         raise DataError(

@@ -68,3 +68,30 @@ def test_bad_files_name_the_place(task, tmp_path, text, message):
     (tmp_path / "p.csv").write_text(text, encoding="utf-8")
     with pytest.raises(gi.GraphICLError, match=message):
         gi.read_predictions(tmp_path / "p.csv", task)
+
+
+@pytest.mark.filterwarnings("ignore:.*apostrophe")
+@pytest.mark.parametrize("ending", ["csv", "tsv", "xlsx", "jsonl", "parquet"])
+@pytest.mark.parametrize("kind", ["NodeClassification", "LinkPrediction"])
+def test_exports_carry_the_users_ids_and_come_back_whole(tmp_path, kind, ending):
+    ids = [f"@u{i}" for i in range(60)]
+    nodes = pd.DataFrame({"id": ids, "title": ids, "label": ["-ve", "=quiet", "'=quiet", "-5"] * 15})
+    task = getattr(gi, kind)(gi.TextGraph(nodes, [(i, (i + 4) % 60) for i in range(60)]), embeddings="tfidf")
+    truths = [task.truth(item) for item in task.test]
+    made = gi.Results.merge(
+        gi.Results.from_predictions(task, task.test, predicted, method, template)
+        for method, template, predicted in [
+            ("a", "XXXX", truths),
+            ("a", "1RXX", truths[::-1]),
+            ("b", "XXXX", [None, *truths[1:]]),
+        ]
+    )
+    read = gi.read_predictions(made.export(tmp_path / f"rows.{ending}"), task)
+    columns = ["template", *made.item_columns, "predicted"]
+    pd.testing.assert_frame_equal(read.predictions[columns], made.predictions[columns])
+    assert len(read.runs) == 2
+    rows, (index, own) = (
+        pd.read_parquet(made.export(tmp_path / "r.parquet")),
+        {"node": ("node", "id"), "link": ("target", "target_id")}[task.kind],
+    )
+    assert rows[own].tolist() == [ids[node] for node in rows[index]]

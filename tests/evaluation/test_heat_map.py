@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import graphicl_utils as gi
@@ -6,16 +7,25 @@ from tests.evaluation.conftest import made, ones, other, words
 RESULTS = made({"XXXX": ones(20, 60), "1RGR": ones(41, 60), "1'SXX": ones(58, 60)})
 
 
-def starred(figure):
-    (stars,) = [line for line in figure.axes[0].lines if line.get_marker() == "*"]
-    return {(int(x), int(y)) for x, y in stars.get_xydata()}
+def marked(figure):
+    """Return the cells with a triangle, and which way each points."""
+    lines = figure.axes[0].lines
+    return {
+        (int(x), int(y)): line.get_marker()
+        for line in lines
+        if line.get_marker() in "^v"
+        for x, y in line.get_xydata()
+    }
 
 
 def test_a_measured_baseline_is_taken_on_the_shared_items():
     figure = gi.heat_map(RESULTS, other("gcn", ones(39, 500)) + other("gcn", ones(41, 500), seed=1))
     assert "66.67% (live: gcn, mean of 2 seeds; on 60 shared items)" in words(figure)
-    assert "2 of 3 cells (paired test; Holm's correction; p < 0.05)" in words(figure)
-    assert starred(figure) == {(0, 0), (7, 3)}
+    for way in ("Better", "Worse"):
+        assert f"{way} than the baseline: 1 of 3 cells (paired test; Holm's correction; p < 0.05)" in words(
+            figure
+        )
+    assert marked(figure) == {(0, 0): "v", (7, 3): "^"}
     assert [text.get_text() for text in figure.axes[0].texts] == ["33.3", "68.3", "96.7"]
 
 
@@ -32,14 +42,14 @@ def test_each_cell_meets_its_own_vote():
     figure = gi.heat_map(
         RESULTS, made({"1RGR": ones(20, 60), "1'SXX": ones(58, 60)}, method="vote", model="")
     )
-    assert starred(figure) == {(1, 1)}
+    assert marked(figure) == {(1, 1): "^"}
     assert figure.axes[0].collections[0].get_array().compressed().tolist() == pytest.approx([0, 35, 0])
 
 
-def test_a_star_needs_the_correction():
+def test_a_mark_needs_the_correction():
     results = made({"XXXX": ones(20, 60), "1RXX": ones(26, 60), "1SXX": ones(21, 60)})
-    assert starred(gi.heat_map(results)) == set()
-    assert starred(gi.heat_map(results, correction=None)) == {(0, 1)}
+    assert marked(gi.heat_map(results)) == {}
+    assert marked(gi.heat_map(results, correction=None)) == {(0, 1): "^"}
 
 
 @pytest.mark.parametrize(("code", "baseline"), [("XXXX", "50.00% (XXXX)"), ("1SXX", "the mean of these")])
@@ -51,3 +61,14 @@ def test_one_cell_has_no_test(code, baseline):
 def test_other_datasets_have_no_published_cells():
     with pytest.raises(gi.GraphICLError, match="published cells cannot be 'mine'"):
         gi.heat_map(made({"XXXX": "01"}, dataset="mine"), published=True)
+
+
+def test_better_is_lighter_unless_the_papers_colours_are_wanted():
+    def shades(**options):
+        figure = gi.heat_map(RESULTS, 0.65, **options)
+        return words(figure), figure.axes[0].collections[0].get_facecolors()[[0, 9, 31], :3]
+
+    said, colours = shades()
+    assert "better (lighter)" in said and (np.diff(colours @ [0.3, 0.59, 0.11]) > 0.2).all()
+    said, colours = shades(published=True)
+    assert "better (red)" in said and colours.argmax(axis=1)[[0, 2]].tolist() == [2, 0]

@@ -10,9 +10,10 @@ from graphicl_utils.evaluation.stats.arms import Arm
 from graphicl_utils.evaluation.stats.comparing import rank
 from graphicl_utils.evaluation.stats.scoring import interval
 from graphicl_utils.evaluation.stats.testing import judge, paired
+from graphicl_utils.runs.results import Run
 from tests.evaluation.conftest import TASK
 
-SETTINGS = TASK | {"method": "simulated", "model": "", "answer": ""}
+SETTINGS = Run.of(TASK, method="simulated")
 
 
 def draw(rng, ease, skills):

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import binomtest
-from sklearn.metrics import f1_score
+from sklearn.metrics import f1_score, precision_score, recall_score
 
 import graphicl_utils as gi
 from graphicl_utils.evaluation.stats.testing import adjust
@@ -22,6 +22,10 @@ def test_macro_f1_is_scikit_learns_and_no_answer_is_no_class(task):
     truth = [task.truth(node) for node in task.test]
     expected = f1_score(truth, [name or "?" for name in predicted], labels=task.classes, average="macro")
     assert gi.stats.scores(results)["macro_f1"].item() == pytest.approx(expected)
+    by_class = gi.stats.per_class(results)
+    for column, metric in {"precision": precision_score, "recall": recall_score, "f1": f1_score}.items():
+        wanted = metric(truth, [name or "?" for name in predicted], labels=task.classes, average=None)
+        assert by_class[column].tolist() == pytest.approx(wanted)
     counts = gi.stats.confusion(results)
     assert counts.loc[truth[0], "(no answer)"] == counts["(no answer)"].sum() == 1
     assert np.trace(counts) == results.predictions["correct"].sum()
@@ -127,7 +131,7 @@ def test_links_by_degree_count_only_visible_edges(toy, task):
     ("baseline", "message"),
     [
         (other("gcn", "11", items=[8, 9]), "share no item"),
-        (other("gcn", "11", fingerprint="g"), "cannot be paired"),
+        (other("gcn", "11", fingerprint="g", dataset="mine"), "cannot be paired"),
         (other("gcn", "11") + other("mlp", "11"), "several methods"),
         (gi.published.value("pubmed", "sage", features="gia"), "on pubmed"),
         ("2SXX", "do not hold 2SXX"),

@@ -55,4 +55,4 @@ def test_statuses_second_turns_and_mixed_origins_are_counted(task, tmp_path):
     assert results.usage()["second_turns"] == 1
     assert "live and recorded" in repr(results)
     assert gi.stats.scores(results)["origin"].item() == "live and recorded"
-    assert results.predictions["id"].tolist() == task.graph.nodes["id"][items].tolist()
+    assert results.predictions["node_id"].tolist() == task.graph.nodes["id"][items].tolist()

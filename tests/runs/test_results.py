@@ -72,7 +72,9 @@ def test_exported_text_is_never_a_formula(task, tmp_path):
     results = gi.sweep(
         task, FakeLLM("<b>", respond=lambda request: "=1+1\x01"), "XXXX", n=1, answer="generate"
     )
-    assert pd.read_csv(results.export(tmp_path / "r.csv"))["reply"][0].startswith("'=1+1")
-    cells = list(openpyxl.load_workbook(results.export(tmp_path / "r.xlsx")).active.iter_rows())[1]
+    with pytest.warns(gi.GraphICLWarning, match=r"apostrophe.*\.xlsx, \.jsonl or \.parquet"):
+        assert pd.read_csv(results.export(tmp_path / "r.csv"))["reply"][0].startswith("'=1+1")
+    with pytest.warns(gi.GraphICLWarning, match="control characters"):
+        cells = list(openpyxl.load_workbook(results.export(tmp_path / "r.xlsx")).active.iter_rows())[1]
     assert [cell.data_type for cell in cells if str(cell.value).startswith("=1+1")] == ["s"]
     assert "<b>" not in results._repr_html_()

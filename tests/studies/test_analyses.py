@@ -109,7 +109,8 @@ def test_each_analysis_shows_and_exports_a_users_graph(name, toy, tmp_path):
     assert "live" in words(analysis.figure()) and "live" in repr(analysis)
     assert "&lt;b&gt;" in analysis._repr_html_() and ODD not in analysis._repr_html_()
     assert r"=1+\$\textbackslash{}x\$\_\&\textless{}b\textgreater{}" in analysis.to_latex()
-    exported = pd.read_csv(io.StringIO(analysis.to_csv(tmp_path / "new" / "a.csv")))
+    with pytest.warns(gi.GraphICLWarning, match="apostrophe"):
+        exported = pd.read_csv(io.StringIO(analysis.to_csv(tmp_path / "new" / "a.csv")))
     assert set(exported["dataset"]) == {f"'{ODD}"}
     assert pd.read_csv(tmp_path / "new" / "a.csv")["accuracy"].tolist() == pytest.approx(
         analysis.table["accuracy"].tolist()
@@ -131,3 +132,16 @@ def test_origins_are_told_apart_and_long_tables_break_across_pages():
     text = gi.analyses.ranking(recorded + other("gcn", "11")).to_latex()
     assert (text.count("& recorded &"), text.count("& live &")) == (55, 1)
     assert text.startswith(r"\begin{longtable}")
+
+
+def test_thinking_is_a_third_arm():
+    plain = {"answer": "generate", "identity": {"model": "m", "chat_template": "a"}}
+    thinking = plain | {"identity": {"model": "m", "chat_template": "b", "thinking": True}, "max_tokens": 900}
+    results = [
+        made({"1RGR": ones(4, 10)}, **plain),
+        made({"1RGR": ones(5, 10)}, **plain, cot=True, cot_form="appended"),
+        made({"1RGR": ones(7, 10)}, **thinking),
+    ]
+    table = gi.analyses.cot(results, published=False).table
+    assert table["cot"].tolist() == ["none", "appended", "thinking"] and set(table["variant"]) == {""}
+    assert table["difference"][1:].tolist() == pytest.approx([0.1, 0.3])

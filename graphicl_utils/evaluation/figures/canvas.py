@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import io
+from collections.abc import Iterable
 from pathlib import Path
+from textwrap import fill
 
-from matplotlib import rc_context
+from matplotlib import rc_context, rcParams
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
 from graphicl_utils.errors import check_choice
@@ -26,8 +29,9 @@ class NotebookFigure(Figure):
 
 
 def new_figure(width: float, height: float) -> Figure:
-    """Return an empty figure of this size in inches, on white so that it reads in dark themes too."""
-    figure = NotebookFigure(figsize=(width, height), layout="constrained", facecolor="white")
+    """Return an empty figure of this size in inches. It is opaque, so that it reads on a page of any colour."""
+    paper = to_rgb(rcParams["figure.facecolor"])
+    figure = NotebookFigure(figsize=(width, height), layout="constrained", facecolor=paper)
     FigureCanvasAgg(figure)
     return figure
 
@@ -37,16 +41,15 @@ def literal(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
-def figure_format(path: PathLike) -> str:
-    """Return the file name's ending, refusing one that cannot be written."""
-    suffix = Path(path).suffix.lower()
-    check_choice(f"The ending of {path}", suffix, _METADATA)
-    return suffix
+def wrapped(lines: Iterable[str], width: float) -> str:
+    """Return a caption that fits this many inches."""
+    return literal("\n".join(fill(line, int(width * 11.5)) for line in lines if line))
 
 
 def save_figure(figure: Figure, path: PathLike) -> Path:
     """Write a PNG, SVG or PDF, as the file's name asks."""
-    suffix = figure_format(path)
+    suffix = Path(path).suffix.lower()
+    check_choice(f"The ending of {path}", suffix, _METADATA)
     with atomic(path) as scratch, rc_context({"svg.hashsalt": "graphicl", "pdf.fonttype": 42}):
         figure.savefig(scratch, dpi=150, metadata=_METADATA[suffix])
     return Path(path).expanduser()

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from textwrap import fill
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import seaborn as sns
+from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from .canvas import literal, new_figure
+from .canvas import literal, new_figure, wrapped
 
 _VOTE = "vote of the labels shown"
 _ACCURACY = "Accuracy (%), with 95% interval"
@@ -33,11 +33,11 @@ def dots(table: pd.DataFrame, title: str, caption: str) -> Figure:
         for label, part in panel.groupby("series", sort=False):
             style: dict[str, Any] = {"fmt": "o", "color": colours[label], "label": literal(label)}
             if part["origin"].str.startswith("published").all():
-                style |= {"fmt": "D", "markerfacecolor": "white"}
+                style |= {"fmt": "D", "markerfacecolor": figure.get_facecolor()}
             axes.errorbar(100 * part["accuracy"], part["y"], xerr=_errors(part), markersize=5, **style)
         if panel["vote"].notna().any():
             axes.plot(
-                100 * panel["vote"], panel["y"], "x", color="black", markersize=5, label=_VOTE, zorder=3
+                100 * panel["vote"], panel["y"], "x", color=rcParams["text.color"], markersize=5, label=_VOTE
             )
         axes.set_title(literal(name) if len(panels) > 1 else "", fontsize=10)
         axes.set_xlabel(_ACCURACY.replace(", ", ",\n" if len(panels) > 1 else ", "), fontsize=9)
@@ -48,46 +48,50 @@ def dots(table: pd.DataFrame, title: str, caption: str) -> Figure:
     return figure
 
 
-def lines(table: pd.DataFrame, x: str, title: str, caption: str) -> Figure:
-    """Draw `accuracy` along the categories of `x`, a line for each `series`, with its vote dotted."""
+def lines(
+    table: pd.DataFrame, x: str, title: str, caption: str, y: str = _ACCURACY, joined: bool = True
+) -> Figure:
+    """Draw `accuracy` along the categories of `x`, a line for each `series`, with any vote dotted."""
     steps = table[x].cat.remove_unused_categories()
-    groups = table.assign(step=steps.cat.codes).groupby("series", sort=False)
+    groups = (
+        table.assign(step=steps.cat.codes).sort_values("step", kind="stable").groupby("series", sort=False)
+    )
     figure = _titled(8, 4.2, title, caption)
     axes = figure.subplots()
     for place, ((label, part), colour) in enumerate(zip(groups, _palette(len(groups)), strict=True)):
         at = part["step"] + 0.05 * (place - (len(groups) - 1) / 2)
-        axes.errorbar(at, 100 * part["accuracy"], _errors(part), fmt="o-", color=colour, label=literal(label))
+        style: dict[str, Any] = {"fmt": "os^Dv<>P"[place % 8] + "-" * joined, "color": colour}
+        axes.errorbar(at, 100 * part["accuracy"], _errors(part), label=literal(label), **style)
         if part["vote"].notna().any():
             axes.plot(at, 100 * part["vote"], "x:", color=colour, label=_VOTE)
     sizes = table.groupby(steps)["n"].agg(lambda n: " to ".join(map(str, sorted({n.min(), n.max()}))))
-    axes.set_xticks(range(len(sizes)), [f"{name}\nn = {size}" for name, size in sizes.items()])
-    axes.set(xlabel=x.capitalize(), ylabel=_ACCURACY)
+    names = [f"{wrapped([str(name)], 6.5 / len(sizes))}\nn = {size}" for name, size in sizes.items()]
+    axes.set_xticks(range(len(sizes)), names)
+    axes.set(xlabel=literal(x), ylabel=y, xlim=(-0.5, len(sizes) - 0.5))
     _tidy(axes)
     _legend(figure)
     return figure
 
 
-def matrix(counts: pd.DataFrame, title: str, caption: str) -> Figure:
-    """Draw a confusion matrix, shaded by each count's share of its row."""
-    side = 3.5 + 0.4 * len(counts)
-    figure = _titled(side + 1.5, side, title, caption)
+def matrix(shades: pd.DataFrame, texts: pd.DataFrame, key: str, title: str, caption: str) -> Figure:
+    """Draw a table of `texts`, shaded by shares from 0 to 1 which `key` explains."""
+    figure = _titled(5 + 0.4 * max(4, shades.shape[1]), 3 + 0.4 * len(shades), title, caption)
     axes = figure.subplots()
     sns.heatmap(
-        100 * counts.div(counts.sum(axis=1).clip(lower=1), axis=0),
+        100 * shades.rename(index=literal, columns=literal),
         ax=axes,
-        annot=counts,
-        fmt="d",
+        annot=texts,
+        fmt="",
         cmap="Blues",
         vmin=0,
         vmax=100,
         linewidths=1,
-        xticklabels=[literal(name) for name in counts.columns],
-        yticklabels=[literal(name) for name in counts.index],
-        cbar_kws={"label": "Share of the true class (%)"},
+        xticklabels=True,
+        yticklabels=True,
+        cbar_kws={"label": key},
     )
     axes.set_xticklabels(axes.get_xticklabels(), rotation=40, ha="right", rotation_mode="anchor")
     axes.tick_params(axis="y", labelrotation=0)
-    axes.set(xlabel="Predicted", ylabel="True")
     return figure
 
 
@@ -107,9 +111,9 @@ def bars(counts: pd.DataFrame, title: str, caption: str) -> Figure:
 
 
 def _titled(width: float, height: float, title: str, caption: str) -> Figure:
-    text = "\n".join(fill(line, int(width * 12)) for line in (title, caption) if line)
+    text = wrapped([title, *caption.splitlines()], width)
     figure = new_figure(width, height + 0.3 + 0.2 * text.count("\n"))
-    figure.suptitle(literal(text), fontsize=10)
+    figure.suptitle(text, fontsize=10)
     return figure
 
 
@@ -122,7 +126,7 @@ def _errors(part: pd.DataFrame) -> Any:
 
 
 def _tidy(axes: Axes) -> None:
-    axes.grid(color="0.92")
+    axes.grid(color="0.5", alpha=0.15)
     axes.set_axisbelow(True)
     axes.tick_params(length=0, labelsize=9)
     axes.spines[["top", "right", "left"]].set_visible(False)

@@ -2,26 +2,34 @@
 
 from __future__ import annotations
 
-from textwrap import fill
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import seaborn as sns
+from matplotlib import colormaps
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
-from graphicl_utils.errors import SettingError
-from graphicl_utils.evaluation.stats.arms import arms_of
-from graphicl_utils.evaluation.stats.baselines import Baseline
+from graphicl_utils.errors import SettingError, check_choice
+from graphicl_utils.evaluation.stats.arms import SEEDS, Arm, arms_of, distinct, grouped
+from graphicl_utils.evaluation.stats.caveats import caveats
+from graphicl_utils.evaluation.stats.opponents import Baseline
 from graphicl_utils.files import PathLike
 from graphicl_utils.prompts.templates import DEMONSTRATIONS, SELECTORS, STRUCTURES, parse_template
 from graphicl_utils.runs.results import Results
+from graphicl_utils.runs.results.record import telling
+from graphicl_utils.runs.results.schema import origin_of
 
-from .canvas import literal, new_figure, save_figure
-from .heat_marks import frame_published, judge_cells, star_cells
+from .canvas import literal, new_figure, save_figure, wrapped
+from .heat_marks import frame_published, judge_cells, mark_cells, span
 
 LABELLED = "labelled"
 """The column of the paper's primed codes, each in the row of its structure: 1'SXX is at 1S."""
+COLORS = {
+    # Lightness rises all the way, so that the order survives a grey print and every kind of colour blindness.
+    "accessible": LinearSegmentedColormap.from_list("accessible", ["#0a3470", "#a6a6a6", "#ffec80"]),
+    "paper": colormaps["RdBu_r"],
+}
+_WAYS = {"accessible": ("darker", "lighter"), "paper": ("blue", "red")}
 
 
 def heat_map(
@@ -31,50 +39,64 @@ def heat_map(
     published: bool = False,
     alpha: float = 0.05,
     correction: str | None = "holm",
+    colors: str | None = None,
     path: PathLike | None = None,
 ) -> Figure:
-    """Draw structure against demonstrations, red above `baseline` and blue below, and star significant cells.
+    """Draw one run's accuracies, structure against demonstrations. A triangle marks a significant difference.
 
-    `baseline` is the results of `gi.baseline`, a `gi.published.value`, a template's code (by default `XXXX`)
-    or an accuracy from 0 to 1. `published` frames the cells that the paper gives. `path` also saves the figure.
+    Args:
+        baseline: the results of `gi.baseline`, a `gi.published.value`, a template's code (by default `XXXX`)
+            or an accuracy from 0 to 1. A cell's colour is its distance from this.
+        published: frame the cells that the paper gives, and take the paper's colours.
+        alpha, correction: the level of the tests, and their correction: "holm", "fdr" or None.
+        colors: "accessible", in which lighter is better, or "paper", in which red is better and blue worse.
+        path: also save the figure, as .png, .svg or .pdf.
     """
-    summary = _one_run(results)
-    run = results.runs[summary["run"].iloc[0]]
-    verdict = judge_cells(arms_of(results.select(run=run["id"])), baseline, alpha, correction)
-    grid = accuracy_grid(summary)
-    gaps = summary.assign(accuracy=summary["template"].map(verdict.gaps).fillna(0.0))
-    points = 100 * accuracy_grid(gaps)
-    figure = new_figure(9.4, (7.6 if published else 6.9) + 0.5 * max(0, len(grid) - len(STRUCTURES)))
-    axes = figure.subplots()
-    reach = max(1.0, float(np.nanmax(np.abs(points))))
+    colors = colors or ("paper" if published else "accessible")
+    check_choice("colors", colors, COLORS)
+    arms = _one_run(results)
+    run, verdict = arms[0].settings, judge_cells(arms, baseline, alpha, correction)
+    cells = pd.DataFrame({"template": arm.template, "accuracy": arm.accuracy} for arm in arms)
+    grid = accuracy_grid(cells)
+    points = 100 * accuracy_grid(cells.assign(accuracy=cells["template"].map(verdict.gaps).fillna(0.0)))
+    caption = wrapped([_method(arms, results.stopped), *caveats(arms), f"Baseline: {verdict.baseline}"], 8.4)
+    further = 0.5 * max(0, len(grid) - len(STRUCTURES))
+    figure = new_figure(9.4, 6.9 + 0.7 * published + further + 0.17 * caption.count("\n"))
+    axes, reach = figure.subplots(), max(1.0, float(np.nanmax(np.abs(points))))
+    worse, better = _WAYS[colors]
     sns.heatmap(
         points,
         ax=axes,
         annot=100 * grid,
         fmt=".1f",
-        cmap="RdBu_r",
+        cmap=COLORS[colors],
         vmin=-reach,
         vmax=reach,
         linewidths=1,
+        linecolor=figure.get_facecolor(),
         xticklabels=[_column_label(column) for column in grid.columns],
         yticklabels=[_row_label(row) for row in grid.index],
-        cbar_kws={"label": "Points above or below the baseline"},
+        cbar_kws={"label": f"← worse ({worse})        Points from the baseline        better ({better}) →"},
     )
+    for text, gap in zip(axes.texts, points.stack().dropna(), strict=True):
+        # Seaborn would write in white on the middle grey, where black has three times the contrast.
+        text.set_color(
+            "white" if sns.utils.relative_luminance(COLORS[colors](0.5 + gap / reach / 2)) < 0.18 else "black"
+        )
     if LABELLED in grid:
-        axes.axvline(len(grid.columns) - 1, color="white", linewidth=10)
+        axes.axvline(len(grid.columns) - 1, color=figure.get_facecolor(), linewidth=10)
     axes.tick_params(length=0, labelrotation=0, labelsize=9)
     axes.set(xlabel="Demonstrations", ylabel="Structure: the neighbours shown")
-    figure.suptitle(literal(_title(run)), fontsize=12, fontweight="bold", wrap=True)
-    caption = f"{_method(run, summary, results.stopped)}\n{fill('Baseline: ' + verdict.baseline, 105)}"
-    axes.set_title(literal(caption), fontsize=10)
+    task = "node classification" if run["kind"] == "node" else "link prediction"
+    title = f"{run['dataset']}, {task}: accuracy (%) of {run['model'] or run['method']}"
+    figure.suptitle(literal(title), fontsize=12, fontweight="bold", wrap=True)
+    axes.set_title(caption, fontsize=10)
 
     def corner(code: str) -> tuple[int, int]:
         row, column = cell_of(code)
         return grid.columns.get_loc(column), grid.index.get_loc(row)
 
-    legend = star_cells(axes, verdict, corner) + (
-        frame_published(axes, run, summary, corner) if published else []
-    )
+    legend = mark_cells(axes, verdict, corner) + (frame_published(axes, arms, corner) if published else [])
     if legend:
         figure.legend(handles=legend, loc="outside lower left", frameon=False, fontsize=9)
     if path is not None:
@@ -92,14 +114,9 @@ def cell_of(code: str) -> tuple[str, str]:
 
 def accuracy_grid(summary: pd.DataFrame) -> pd.DataFrame:
     """Lay out one run's accuracies. Templates that were not run are missing, and a user's own add lines."""
-    cells = {
-        cell_of(code): value for code, value in zip(summary["template"], summary["accuracy"], strict=True)
-    }
-    rows = order_rows([row for row, _ in cells])
+    cells = dict(zip(map(cell_of, summary["template"]), summary["accuracy"], strict=True))
     columns = sorted(dict.fromkeys([*DEMONSTRATIONS, *(column for _, column in cells)]), key=LABELLED.__eq__)
-    return pd.DataFrame(
-        [[cells.get((row, column), np.nan) for column in columns] for row in rows], rows, columns
-    )
+    return pd.Series(cells).unstack().reindex(index=order_rows([row for row, _ in cells]), columns=columns)
 
 
 def order_rows(rows: list[str]) -> list[str]:
@@ -108,47 +125,39 @@ def order_rows(rows: list[str]) -> list[str]:
     return list(dict.fromkeys([*(row for row in STRUCTURES if row in rows or not further), *rows]))
 
 
-def _one_run(results: Results) -> pd.DataFrame:
+def _one_run(results: Results) -> list[Arm]:
     if not isinstance(results, Results):
         raise SettingError(f"A heat map takes the results of gi.sweep, not {type(results).__name__}.")
-    summary = results.summary()
-    if (summary["method"] == "llm").any():
-        summary = summary[summary["method"] == "llm"]
-    if summary.empty:
-        raise SettingError(
-            "These results hold no finished item with a known label, so there is nothing to draw."
-        )
-    runs = [results.runs[key] for key in summary["run"].unique()]
-    if len(runs) > 1:
-        differing = [key for key in runs[0] if any(run.get(key) != runs[0][key] for run in runs)]
-        key = next((key for key in differing if key in summary), "run")
-        raise SettingError(
-            f"A heat map shows one run, and these results hold {len(runs)}, which differ in {', '.join(differing)}.\n"
-            f"Choose one, as in results.select({key}={summary[key].tolist()[0]!r})."
-        )
-    return summary
+    arms = arms_of(results)
+    arms = [arm for arm in arms if arm.method == "llm"] or arms
+    runs = grouped(arms, Arm.key)
+    if len(fullest := max(runs, key=len)) == len(different := distinct(arms)):
+        return fullest if len(runs) == 1 else different
+    records = [run[0].settings for run in runs]
+    names = telling(records, SEEDS)
+    plain = [name for name in names if isinstance(records[0].label(name), str | int | float)]
+    choice = f"{plain[0]}={records[0].label(plain[0])!r}" if plain else f"run={records[0]['id']!r}"
+    raise SettingError(
+        f"A heat map shows one run, and these results hold {len(runs)}, which differ in "
+        f"{', '.join(names) or 'their prompts or answers'}.\nChoose one, as in results.select({choice})."
+    )
 
 
-def _title(run: dict[str, Any]) -> str:
-    task = "node classification" if run["kind"] == "node" else "link prediction"
-    return f"{run['dataset']}, {task}: accuracy (%) of {run['model'] or run['method']}"
-
-
-def _method(run: dict[str, Any], summary: pd.DataFrame, stopped: str | None) -> str:
-    fewest, most = summary["n"].min(), summary["n"].max()
-    count = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
-    words = [f"n = {count} {run['on']} {'nodes' if run['kind'] == 'node' else 'pairs'}"]
-    words += [f"answer={run['answer']}"] if run["answer"] else []
-    words += ["chain of thought"] if run["cot"] else []
-    words += [run["ablation"]] if run.get("ablation") else []
-    words += [
-        " and ".join(summary["origin"].unique())
-        + " run"
-        + (f", stopped early ({stopped})" if stopped else "")
-    ]
-    if unread := summary[["unparsed", "ambiguous", "cut_off", "refused", "failed"]].to_numpy().sum():
-        words.append(f"{unread / summary['n'].sum():.1%} with no usable answer")
-    return ", ".join(words)
+def _method(arms: list[Arm], stopped: str | None) -> str:
+    run, rows = arms[0].settings, pd.concat(arm.rows[["origin", "status", "seed"]] for arm in arms)
+    sizes = span(pd.Series([len(arm.hits) for arm in arms]), ",")
+    seeds, unread = rows["seed"].nunique(), (rows["status"] != "ok").mean()
+    facts = {
+        run.get("arm", ""): "arm" in run,
+        f"n = {sizes} {run['on']} {'nodes' if run['kind'] == 'node' else 'pairs'}": True,
+        f"mean of {seeds} seeds": seeds > 1,
+        f"answer={run['answer']}": run["answer"],
+        "chain of thought": run["cot"],
+        f"{origin_of(rows['origin'])} run": True,
+        f"stopped early ({stopped})": stopped,
+        f"{unread:.1%} with no usable answer": unread,
+    }
+    return ", ".join(fact for fact, holds in facts.items() if holds)
 
 
 def _row_label(row: str) -> str:

@@ -14,7 +14,8 @@ from matplotlib.patches import Rectangle
 from graphicl_utils.errors import SettingError
 from graphicl_utils.evaluation import published
 from graphicl_utils.evaluation.stats.arms import Arm
-from graphicl_utils.evaluation.stats.baselines import Baseline, Opponent, contest, opponents, source
+from graphicl_utils.evaluation.stats.opponents import Baseline, Opponent, contest, opponents, source
+from graphicl_utils.evaluation.stats.pairing import contrast
 from graphicl_utils.evaluation.stats.testing import CORRECTIONS, judge
 
 Corner = Callable[[str], tuple[int, int]]
@@ -41,44 +42,37 @@ def judge_cells(arms: list[Arm], baseline: Baseline | None, alpha: float, correc
     if not pairs:
         return Verdict({}, [], f"{arms[0].accuracy:.2%} ({arms[0].template})")
     tests.index = pd.Index([arm.template for arm, _ in pairs])
-    others = [other for _, other in pairs]
-    words = _describe(others, tests, len(arms) - len(pairs))
-    if isinstance(baseline, str) and isinstance(others[0], Arm):
-        code = others[0].template
-        words = f"{others[0].accuracy:.2%} ({code}" + (
-            ", the anchor's text alone)" if code == "XXXX" else ")"
-        )
-    kind = "paired test" if isinstance(others[0], Arm) else "binomial test, taking the baseline as exact"
+    first = pairs[0][1]
+    words = _describe(pairs, tests, len(arms) - len(pairs))
+    if isinstance(baseline, str) and isinstance(first, Arm):
+        alone = ", the anchor's text alone" * (first.template == "XXXX")
+        words = f"{first.accuracy:.2%} ({first.template}{alone})"
+    kind = "paired test" if isinstance(first, Arm) else "binomial test, taking the baseline as exact"
     significant = tests.index[tests["significant"]].tolist()
-    test = f"{len(significant)} of {len(tests)} cells ({kind}; {CORRECTIONS[correction]}; p < {alpha:g})"
+    test = f"of {len(tests)} cells ({kind}; {CORRECTIONS[correction]}; p < {alpha:g})"
     return Verdict(tests["difference"].to_dict(), significant, words, test)
 
 
-def star_cells(axes: Axes, verdict: Verdict, corner: Corner) -> list[Artist]:
-    """Draw the stars as markers, so that the cells' texts stay plain numbers. Return the legend's entry."""
-    if not verdict.test:
-        return []
-    x, y = np.reshape([corner(code) for code in verdict.significant], (-1, 2)).T
-    style: dict[str, Any] = {
-        "marker": "*",
-        "markersize": 11,
-        "markeredgecolor": "white",
-        "markeredgewidth": 0.7,
-    }
-    label = f"Differs from the baseline: {verdict.test}"
-    return list(axes.plot(x + 0.8, y + 0.22, color="black", linestyle="", label=label, **style))
+def mark_cells(axes: Axes, verdict: Verdict, corner: Corner) -> list[Artist]:
+    """Draw triangles as markers, so that the cells' texts stay plain numbers. Return the legend's entries."""
+    marks: list[Artist] = []
+    style: dict[str, Any] = {"linestyle": "", "markersize": 9, "color": "black", "markeredgecolor": "white"}
+    for marker, way, sign in (("^", "Better", 1), ("v", "Worse", -1)) if verdict.test else ():
+        codes = [code for code in verdict.significant if sign * verdict.gaps[code] > 0]
+        x, y = np.reshape([corner(code) for code in codes], (-1, 2)).T
+        label = f"{way} than the baseline: {len(codes)} {verdict.test}"
+        marks += axes.plot(x + 0.83, y + 0.22, marker=marker, label=label, **style)
+    return marks
 
 
-def frame_published(axes: Axes, run: dict[str, Any], summary: pd.DataFrame, corner: Corner) -> list[Artist]:
+def frame_published(axes: Axes, arms: list[Arm], corner: Corner) -> list[Artist]:
     """Frame the cells that the paper gives, and return legend entries that set each beside this run's."""
-    if run["kind"] != "node":
+    if arms[0].settings["kind"] != "node":
         raise SettingError("The paper gives cells for node classification only. Leave out published=True.")
-    ours = summary.set_index("template")
+    ours = {arm.template: f"{arm.accuracy:.1%} here ({arm.origin})" for arm in arms}
     frames: list[Artist] = []
-    for cell in published.figure3(run["dataset"]).itertuples():
-        here = "not run here"
-        if cell.template in ours.index:
-            here = f"{ours['accuracy'][cell.template]:.1%} here ({ours['origin'][cell.template]})"
+    for cell in published.figure3(arms[0].settings["dataset"]).itertuples():
+        here = ours.get(cell.template, "not run here")
         label = f"{cell.template}: {cell.accuracy:.2%} published (Table {cell.table}, {cell.model}); {here}"
         left, top = corner(cell.template)
         frame = Rectangle((left + 0.03, top + 0.04), 0.94, 0.92, label=label)
@@ -87,17 +81,17 @@ def frame_published(axes: Axes, run: dict[str, Any], summary: pd.DataFrame, corn
     return frames
 
 
-def _describe(others: list[Opponent], tests: pd.DataFrame, unmatched: int) -> str:
-    first = others[0]
+def _describe(pairs: list[tuple[Arm, Opponent]], tests: pd.DataFrame, unmatched: int) -> str:
+    arm, first = pairs[0]
     if not isinstance(first, Arm):
         return f"{float(first):.2%} ({source(first)})"
-    shared = f"on {_span(tests['n'], ',')} shared items"
-    if all(other is first for other in others):
-        return f"{_span(tests['baseline'], '.2%')} ({source(first)}; {shared})"
-    rest = f"; {unmatched} cells have none and are left uncoloured" if unmatched else ""
+    shared = "; ".join(filter(None, [f"on {span(tests['n'], ',')} shared items", contrast(arm, first)]))
+    if all(other is first for _, other in pairs):
+        return f"{span(tests['baseline'], '.2%')} ({source(first)}; {shared})"
+    rest = f"; {unmatched} cells have none and take the baseline's colour" if unmatched else ""
     name = first.settings["model"] if first.method == "llm" else first.method
-    return f"each template's own {name} result, {_span(tests['baseline'], '.1%')} ({first.origin}; {shared}{rest})"
+    return f"each template's own {name} result, {span(tests['baseline'], '.1%')} ({first.origin}; {shared}{rest})"
 
 
-def _span(values: pd.Series, form: str) -> str:
+def span(values: pd.Series, form: str) -> str:
     return " to ".join(dict.fromkeys(format(value, form) for value in (values.min(), values.max())))

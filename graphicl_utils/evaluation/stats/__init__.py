@@ -2,7 +2,7 @@
 
 from .breakdowns import by_agreement, by_degree, confusion
 from .comparing import compare, differences, pairwise, tied_with_best
-from .scoring import scores, seed_spread
+from .scoring import per_class, scores, seed_spread
 
 __all__ = [
     "by_agreement",
@@ -11,6 +11,7 @@ __all__ = [
     "confusion",
     "differences",
     "pairwise",
+    "per_class",
     "scores",
     "seed_spread",
     "tied_with_best",

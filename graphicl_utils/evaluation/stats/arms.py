@@ -1,10 +1,9 @@
-"""Arms: the things that statistics compare, each one method under one template, with its seeds pooled."""
+"""Arms: the things that statistics compare, each one method under one template, with its repeats pooled."""
 
 from __future__ import annotations
 
-import json
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any, TypeVar
@@ -13,25 +12,29 @@ import numpy as np
 import pandas as pd
 
 from graphicl_utils.errors import SettingError
-from graphicl_utils.runs.results import Results
-from graphicl_utils.runs.results.record import PROVENANCE
+from graphicl_utils.runs.results import Results, Run
+from graphicl_utils.runs.results.record import variants
+from graphicl_utils.runs.results.schema import origin_of
 
 T = TypeVar("T")
 Given = Results | Iterable[Results]
 """Results, or several: those of nodes and of links do not merge."""
 
-# These follow from other settings, so a label names them only when nothing else tells two runs apart.
-_DERIVED = ("fingerprint", "classes", "choices", "split", "identity", "context", "max_tokens", "cot", "shots")
+SEEDS = ("seed",)
+SPLITS = ("seed", "selection_seed", "split_seed", "split")
+"""The settings in which repeats differ, on one split or on several."""
+_LETTERED = ("selectors", "components")
+"""Settings that map letters to a user's functions. Only a template with the letter calls one."""
 
 
 @dataclass(frozen=True, eq=False)
 class Arm:
-    """`rows` are predictions with a known truth, indexed by item."""
+    """`rows` are predictions with a known truth, indexed by item. `settings` is the first repeat's record."""
 
     template: str
-    settings: dict[str, Any]
+    settings: Run
     variant: str
-    """The settings in which this run differs from the same method's others, in words."""
+    """The arm's own name, and the settings in which it differs from the same method's others."""
     rows: pd.DataFrame
 
     @cached_property
@@ -44,6 +47,11 @@ class Arm:
     def by_seed(self) -> pd.Series:
         return self.rows.groupby("run", sort=False)["correct"].mean()
 
+    @cached_property
+    def answers(self) -> set[tuple[int, str, bool]]:
+        """Each item with its prompt's digest, and whether it was right."""
+        return set(self.rows[["prompt", "correct"]].itertuples(name=None))
+
     @property
     def accuracy(self) -> float:
         return float(self.hits.mean())
@@ -54,67 +62,67 @@ class Arm:
 
     @property
     def origin(self) -> str:
-        return " and ".join(sorted(self.rows["origin"].unique()))
+        return origin_of(self.rows["origin"])
 
     @property
     def label(self) -> str:
-        s = self.settings
-        return join_words(self.method, s["model"], self.template, self.variant)
+        return join_words(self.method, self.settings["model"], self.template, self.variant)
 
     @property
-    def graph(self) -> tuple[str, ...]:
-        """What two arms must share for an item's number to mean the same in both."""
-        return self.settings["kind"], self.settings["dataset"], self.settings["fingerprint"]
+    def searched(self) -> bool:
+        """Whether this template was chosen on validation items."""
+        return self.template in self.settings.get("winners", ())
 
-    @property
-    def ground(self) -> tuple[str, ...]:
-        """What arms share if they are to meet in one ranking: the graph, and the part of its split."""
-        return *self.graph, self.settings["on"]
-
-    def key(self, *ignored: str) -> str:
-        """Return text that is equal for arms whose runs agree in all but the `ignored` settings."""
-        return _key(self.settings, ignored)
+    def key(self) -> str:
+        """Return what the templates of one run have in common."""
+        return self.settings["id"]
 
     def on(self, items: pd.Index) -> Arm:
         return replace(self, rows=self.rows[self.rows.index.isin(items)])
 
 
-def arms_of(results: Given, pooled: Sequence[str] = ("seed",)) -> list[Arm]:
+def arms_of(results: Given, pooled: Collection[str] = SEEDS) -> list[Arm]:
     """Split results into arms. Runs that differ only in the `pooled` settings are repeats of one arm."""
-    listed = list(results) if isinstance(results, list | tuple) else [results]
+    listed: list[Any] = list(results) if isinstance(results, list | tuple) else [results]
     if not listed or not all(isinstance(part, Results) for part in listed):
         raise SettingError(
             f"Expected the results of gi.sweep or gi.baseline, or a list of them, not {type(results).__name__}."
         )
-    kinds = grouped(listed, lambda part: tuple(part.item_columns))  # type: ignore[union-attr]
-    arms = [arm for parts in kinds for arm in _split(parts, pooled)]  # type: ignore[arg-type]
+    kinds = grouped(listed, lambda part: tuple(part.item_columns))
+    arms = [arm for parts in kinds for arm in _split(Results.merge(parts), pooled)]
     if not arms:
         raise SettingError("These results hold no finished item with a known label. Run some test items.")
-    return arms
+    return renamed(arms, pooled)
 
 
 def average(arms: Sequence[Arm], name: str = "mean") -> Arm:
     """Pool one run's templates on the items that all have, so that an item still counts once."""
-    return replace(arms[0], template=name, rows=pd.concat([arm.rows for arm in on_shared_items(arms)]))
-
-
-def on_shared_items(arms: Sequence[Arm]) -> list[Arm]:
-    """Keep the items that every arm predicted."""
-    items = shared_items(arms)
-    return [arm if len(arm.hits) == len(items) else arm.on(items) for arm in arms]
-
-
-def shared_items(arms: Sequence[Arm]) -> pd.Index:
-    if other := next((arm for arm in arms if arm.graph != arms[0].graph), None):
-        first, second = ("{} task on {} ({})".format(*arm.graph) for arm in (arms[0], other))
-        raise SettingError(f"A {first} cannot be paired with a {second}. Run both on one task.")
     items = reduce(pd.Index.intersection, (arm.hits.index for arm in arms))
     if items.empty:
-        raise SettingError(
-            f"{arms[0].label} and {arms[-1].label} share no item, so they cannot be compared.\n"
-            "Run them on the same task, with the same seed= and on=, or choose some with results.select()."
-        )
-    return items
+        raise SettingError(f"The templates of {arms[0].label} share no item. Run them on the same items.")
+    return replace(arms[0], template=name, rows=pd.concat([arm.on(items).rows for arm in arms]))
+
+
+def renamed(arms: Sequence[Arm], ignoring: Collection[str]) -> list[Arm]:
+    """Say in each arm's variant what sets it apart from these others."""
+    names = variants({arm.key(): arm.settings for arm in arms}.values(), ignoring)
+    return [replace(arm, variant=names[arm.key()]) for arm in arms]
+
+
+def distinct(arms: Sequence[Arm]) -> list[Arm]:
+    """Keep one of the arms that asked the same prompts and got the same answers, whatever their settings."""
+    kept = {}
+    for group in grouped(arms, lambda arm: (arm.settings["model"], arm.settings.get("arm"), arm.template)):
+        if len(group) == 1 or any((arm.rows["prompt"] == "").all() for arm in group):
+            kept |= {arm: arm for arm in group}
+            continue
+        fullest = sorted(group, key=lambda arm: -len(arm.answers))
+        families = clustered(fullest, lambda arm, other: other.answers <= arm.answers)
+        for twins in families:
+            either = " or ".join(arm.variant or "default" for arm in twins) * (len(families) > 1)
+            name = either or twins[0].settings.get("arm", "")
+            kept[twins[0]] = replace(twins[0], variant=name) if len(twins) > 1 else twins[0]
+    return [kept[arm] for arm in arms if arm in kept]
 
 
 def grouped(things: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
@@ -125,55 +133,58 @@ def grouped(things: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     return list(groups.values())
 
 
-def join_words(method: str, *others: str) -> str:
+def clustered(things: Iterable[T], alike: Callable[[T, T], bool]) -> list[list[T]]:
+    """Put each thing in the first group whose first member it is like."""
+    groups: list[list[T]] = []
+    for thing in things:
+        if group := next((group for group in groups if alike(group[0], thing)), None):
+            group.append(thing)
+        else:
+            groups.append([thing])
+    return groups
+
+
+def join_words(*words: str) -> str:
     """Name a method. A baseline's template repeats its method, and a model's name says "llm" already."""
-    return ", ".join(word for word in dict.fromkeys([method, *others]) if word not in ("", "llm"))
+    return ", ".join(word for word in dict.fromkeys(words) if word not in ("", "llm"))
 
 
-def _split(parts: list[Results], pooled: Sequence[str]) -> list[Arm]:
-    results = parts[0] if len(parts) == 1 else Results.merge(parts)
-    rows = results.predictions[results.predictions["truth"].notna()]
-    ends = np.sort(rows[results.item_columns].to_numpy(np.int64), axis=1)
-    rows = rows.set_axis(ends[:, 0] if ends.shape[1] == 1 else ends[:, 0] << 32 | ends[:, 1])
-    settings = {
-        run: {
-            name: value
-            for name, value in sorted(results.runs[run].items())
-            if name not in PROVENANCE - {"id"}
-        }
-        for run in rows["run"].unique()
+def _split(results: Results, pooled: Collection[str]) -> Iterable[Arm]:
+    runs = _runs_in_effect(results)
+    # Runs that agree in every setting and not in their answers, as imported files can, are rivals and not repeats.
+    turn = {
+        run["id"]: at for same in grouped((run for run, _ in runs), Run.key) for at, run in enumerate(same)
     }
-    # Imported files can agree in every setting, seed included. They are then rivals and not repeats.
-    twins = grouped(settings, lambda run: _key(settings[run], ()))
-    turn = {run: place for runs in twins for place, run in enumerate(runs)}
-    groups = grouped(settings, lambda run: (_key(settings[run], pooled), turn[run]))
-    leaders = {runs[0]: settings[runs[0]] for runs in groups}
-    variants = _variants(leaders, pooled)
-    leader = rows["run"].map({run: runs[0] for runs in groups for run in runs})
-    return [
-        Arm(template, leaders[run], variants[run], part)
-        for (run, template), part in rows.groupby([leader.to_numpy(), "template"], sort=False)
-    ]
+    for repeats in grouped(runs, lambda part: (part[0].key(pooled), turn[part[0]["id"]])):
+        rows = pd.concat(
+            rows.assign(split=run["split"], split_seed=run["split_seed"]) for run, rows in repeats
+        )
+        ends = np.sort(rows[results.item_columns].to_numpy(np.int64), axis=1)
+        rows = rows.set_axis(ends[:, 0] if ends.shape[1] == 1 else ends[:, 0] << 32 | ends[:, 1])
+        for template, part in rows.groupby("template", sort=False):
+            yield Arm(str(template), repeats[0][0], "", part)
 
 
-def _key(settings: dict[str, Any], ignored: Sequence[str]) -> str:
-    kept = {name: value for name, value in settings.items() if name not in ("id", *ignored)}
-    return json.dumps(kept, sort_keys=True, default=str)
-
-
-def _variants(runs: dict[str, dict[str, Any]], pooled: Sequence[str]) -> dict[str, str]:
-    variants = {}
-    for group in grouped(runs.values(), lambda run: (run["dataset"], run["method"], run["model"])):
-        names = dict.fromkeys(name for run in group for name in run if name not in ("id", *pooled, *_DERIVED))
-        differing = [name for name in names if any(run.get(name) != group[0].get(name) for run in group)]
-        words = [", ".join(filter(None, (_say(name, run.get(name)) for name in differing))) for run in group]
-        for run, said in zip(group, words, strict=True):
-            own = f"shots={run['shots']}, " if run.get("shots") is not None else ""
-            variants[run["id"]] = said if words.count(said) == 1 else f"{said} ({own}run {run['id']})".strip()
-    return variants
-
-
-def _say(name: str, value: object) -> str:
-    if value is None or value == "" or isinstance(value, dict | list):
-        return ""
-    return f"{name.removesuffix('_form')}={value}"
+def _runs_in_effect(results: Results) -> list[tuple[Run, pd.DataFrame]]:
+    """Join the runs that differ only in functions that neither called, or in a seed that left the split alone."""
+    runs: list[tuple[Run, pd.DataFrame]] = []
+    keys = ["template", *results.item_columns]
+    for key, rows in results.predictions.dropna(subset="truth").groupby("run", sort=False):
+        run, codes = Run(results.runs[str(key)]), "".join(rows["template"].unique())
+        for name in _LETTERED:
+            run[name] = {letter: code for letter, code in (run.get(name) or {}).items() if letter in codes}
+        for place, (other, theirs) in enumerate(runs):
+            both = Run(other, **{name: other[name] | run[name] for name in _LETTERED})
+            clash = any(other[name].items() - both[name].items() for name in _LETTERED)
+            if clash or run.differences(other, ["split_seed", *_LETTERED]):
+                continue
+            joined = pd.concat([theirs, rows.assign(run=other["id"])])
+            joined = joined.sort_values("status", key=lambda status: status == "failed", kind="stable")
+            answers = joined[joined["status"] != "failed"].drop_duplicates([*keys, "prompt", "predicted"])
+            if not answers.duplicated(keys).any():
+                both["winners"] = [*other.get("winners", ()), *run.get("winners", ())]
+                runs[place] = both, joined.drop_duplicates(keys).sort_index()
+                break
+        else:
+            runs.append((run, rows))
+    return runs

@@ -12,8 +12,8 @@ from graphicl_utils.errors import SettingError
 from graphicl_utils.prompts.tasks import Task
 from graphicl_utils.runs.results import Results
 
-from .arms import Arm, Given, arms_of
-from .baselines import vote_for, without_votes
+from .arms import Arm, Given, arms_of, distinct
+from .opponents import vote_for, without_votes
 from .scoring import identify, interval
 
 NO_ANSWER = "(no answer)"
@@ -37,7 +37,7 @@ def only_arm(results: Results, template: str | None) -> Arm:
     arms = arms_of(
         results.select(template=template) if template and isinstance(results, Results) else results
     )
-    arms = without_votes(arms)
+    arms = distinct(without_votes(arms))
     if len(arms) > 1:
         raise SettingError(
             f"These results hold {len(arms)} templates or methods, such as {arms[0].label}; {arms[1].label}.\n"
@@ -93,7 +93,7 @@ def _break_down(
     arms: list[Arm], column: str, names: list[str], place: Callable[[Arm], NDArray[np.int64]]
 ) -> pd.DataFrame:
     rows = []
-    for arm in without_votes(arms):
+    for arm in distinct(without_votes(arms)):
         identity, vote = identify(arm), vote_for(arm, arms)
         for at, hits in arm.hits.groupby(place(arm)):
             voted = vote.hits[hits.index].mean() if vote else np.nan

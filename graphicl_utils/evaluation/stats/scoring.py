@@ -10,21 +10,35 @@ import pandas as pd
 
 from graphicl_utils.runs.results.summary import wilson
 
-from .arms import Arm, Given, arms_of
-from .baselines import vote_for
+from .arms import SPLITS, Arm, Given, arms_of, distinct
+from .opponents import vote_for
 
 
 def scores(results: Given) -> pd.DataFrame:
     """Return accuracy with its 95% Wilson interval, macro-F1 and the vote, with seeds averaged."""
     arms = arms_of(results)
-    rows = [{**score(arm, arms), "macro_f1": macro_f1(arm), "seeds": len(arm.by_seed)} for arm in arms]
-    return pd.DataFrame(rows)
+    return pd.DataFrame(
+        {**score(arm, arms), "macro_f1": by_run(arm, "macro_f1").mean(), "seeds": len(arm.by_seed)}
+        for arm in distinct(arms)
+    )
+
+
+def per_class(results: Given) -> pd.DataFrame:
+    """Return each class's `n`, precision, recall and F1, with seeds averaged.
+
+    No answer is a miss, and no class. Precision is missing for a class that was never predicted.
+    """
+    arms = distinct(arms_of(results))
+    return pd.DataFrame(identify(arm) | row for arm in arms for row in class_scores(arm).to_dict("records"))
 
 
 def seed_spread(results: Given) -> pd.DataFrame:
-    """Return the mean, standard deviation and range of accuracy over runs with other `seed` or `split_seed`."""
+    """Return the mean, standard deviation and range of accuracy over runs with other `seed` or `split_seed`.
+
+    A `split_seed` that left the split as it was makes no further run.
+    """
     rows = []
-    for arm in arms_of(results, pooled=("seed", "split_seed", "split", "selection_seed")):
+    for arm in distinct(arms_of(results, SPLITS)):
         seeds = arm.by_seed
         spread = {"mean": seeds.mean(), "sd": seeds.std(), "lowest": seeds.min(), "highest": seeds.max()}
         rows.append({**identify(arm), "seeds": len(seeds), **spread})
@@ -35,8 +49,7 @@ def identify(arm: Arm) -> dict[str, Any]:
     """Return the columns that tell one arm's row from another's."""
     s = arm.settings
     names = {"dataset": s["dataset"], "task": s["kind"], "method": arm.method, "model": s["model"]}
-    return {
-        **names,
+    return names | {
         "template": arm.template,
         "variant": arm.variant,
         "answer": s["answer"],
@@ -46,8 +59,8 @@ def identify(arm: Arm) -> dict[str, Any]:
 
 def interval(hits: pd.Series) -> dict[str, Any]:
     """Return n, accuracy, low and high. Means over seeds vary less than single answers, so it errs wide."""
-    low, high = wilson(hits.sum(), len(hits))
-    return {"n": len(hits), "accuracy": float(hits.mean()), "low": float(low), "high": float(high)}
+    low, high = wilson(round(hits.sum(), 9), len(hits))
+    return {"n": len(hits), "accuracy": float(hits.mean()), "low": low, "high": high}
 
 
 def score(arm: Arm, arms: Sequence[Arm] = ()) -> dict[str, Any]:
@@ -56,11 +69,24 @@ def score(arm: Arm, arms: Sequence[Arm] = ()) -> dict[str, Any]:
     return {**identify(arm), **interval(arm.hits), "vote": vote.accuracy if vote else np.nan}
 
 
-def macro_f1(arm: Arm) -> float:
-    """Average F1 over the classes that are true or predicted somewhere. No answer is a miss, and no class."""
-    means = []
-    for _, rows in arm.rows.groupby("run"):
-        both = pd.concat([rows["truth"], rows["predicted"]]).value_counts()
-        right = rows.loc[rows["correct"], "truth"].value_counts().reindex(both.index, fill_value=0)
-        means.append((2 * right / both).mean())
-    return float(np.mean(means))
+def by_run(arm: Arm, metric: str) -> pd.Series:
+    """Return each repeat's "accuracy", or its "macro_f1" over the classes that are true or predicted somewhere."""
+    if metric == "accuracy":
+        return arm.by_seed
+    return pd.Series({run: _class_scores(rows, arm)["f1"].mean() for run, rows in arm.rows.groupby("run")})
+
+
+def class_scores(arm: Arm) -> pd.DataFrame:
+    repeats = pd.concat(_class_scores(rows, arm) for _, rows in arm.rows.groupby("run"))
+    return repeats.groupby("class", sort=False).mean().reset_index()
+
+
+def _class_scores(rows: pd.DataFrame, arm: Arm) -> pd.DataFrame:
+    from sklearn.metrics import precision_recall_fscore_support  # It takes a second to import.
+
+    classes = pd.Index(arm.settings["classes"], dtype=object)
+    truth, predicted = (classes.get_indexer(rows[name].astype(object)) for name in ("truth", "predicted"))
+    precision, recall, f1, n = precision_recall_fscore_support(
+        truth, predicted, labels=range(len(classes)), zero_division=np.nan
+    )
+    return pd.DataFrame({"class": classes, "n": n, "precision": precision, "recall": recall, "f1": f1})

@@ -13,7 +13,8 @@ from scipy import stats
 
 from graphicl_utils.errors import SettingError, check_choice
 
-from .arms import Arm, on_shared_items
+from .arms import Arm
+from .pairing import on_shared_items
 
 CORRECTIONS = {"holm": "Holm's correction", "fdr": "false discovery rate control", None: "no correction"}
 
@@ -32,16 +33,14 @@ class Outcome(NamedTuple):
 
 def paired(arm: Arm, other: Arm) -> Outcome:
     """Test on the shared items: McNemar's exact test, or, for means over seeds or templates, `_mean_p`."""
-    if arm.graph != other.graph or not arm.hits.index.equals(other.hits.index):
-        arm, other = on_shared_items([arm, other])
+    arm, other = on_shared_items([arm, other])
     ours, theirs = arm.hits.to_numpy(), other.hits.to_numpy()
     gaps = ours - theirs
     wins, losses = gaps[gaps > 0].sum(), np.abs(gaps[gaps < 0]).sum()
-    noise = _seed_noise([arm, other])
-    if noise or not np.isin(gaps, (-1, 0, 1)).all():
+    if (noise := _seed_noise([arm, other])) or not np.isin(gaps, (-1, 0, 1)).all():
         p = _mean_p(gaps, noise)
     else:
-        p = min(1.0, 2 * float(stats.binom.cdf(min(wins, losses), wins + losses, 0.5)))
+        p = _sign_p(int(wins), int(losses))
     return Outcome(len(gaps), ours.mean(), theirs.mean(), gaps.mean(), wins, losses, p)
 
 
@@ -55,6 +54,14 @@ def paired_interval(arm: Arm, other: Arm) -> tuple[float, float]:
     variance = gaps.var() / len(gaps) + sum(part for part, _ in _seed_noise([arm, other]))
     half = stats.norm.ppf(0.975) * np.sqrt(variance)
     return max(-1.0, float(gaps.mean() - half)), min(1.0, float(gaps.mean() + half))
+
+
+def across_splits(ours: pd.Series, theirs: pd.Series) -> float:
+    """Return the p of a paired t-test on each split's score."""
+    gaps = (ours - theirs).round(12)
+    if gaps.nunique() == 1:  # With no spread t is infinite, however few the splits.
+        return _sign_p(int((gaps > 0).sum()), int((gaps < 0).sum()))
+    return float(stats.ttest_1samp(gaps, 0).pvalue)
 
 
 def against_number(arm: Arm, level: float) -> Outcome:
@@ -84,10 +91,15 @@ def adjust(p: ArrayLike, correction: str | None = "holm") -> NDArray[np.float64]
         return values
     if correction == "fdr":
         return stats.false_discovery_control(values)
-    # SciPy lacks Holm's method. The tests hold these lines to statsmodels', which is slow to call.
+    # SciPy lacks Holm's method. The tests hold these lines to statsmodels'.
     order = np.argsort(values, kind="stable")
     values[order] = np.maximum.accumulate(values[order] * np.arange(len(values), 0, -1))
     return values.clip(max=1)
+
+
+def _sign_p(wins: int, losses: int) -> float:
+    # The value of stats.binomtest at a tenth of its cost, since a ranking of 55 templates tests 1,485 pairs.
+    return min(1.0, 2 * float(stats.binom.cdf(min(wins, losses), wins + losses, 0.5)))
 
 
 def _seed_noise(arms: Sequence[Arm]) -> list[tuple[float, int]]:

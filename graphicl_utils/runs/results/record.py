@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from graphicl_utils import __version__
@@ -12,12 +13,12 @@ from graphicl_utils.prompts.tasks import Task
 
 PROVENANCE = frozenset(
     {"id", "origin", "kit_version", "date", "command", "notes", "data", "graph", "replies", "parser"}
-    | {"chosen", "chosen_on", "weights", "biases"}
+    | {"chosen", "chosen_on", "winners", "weights", "biases", "labels", "described", "varied"}
 )
 """What a record says about how and when its run was made. Every other entry is a setting."""
 
 # These follow from other settings, so a name gives them only when nothing else tells two runs apart.
-_DERIVED = ("fingerprint", "split", "shots", "classes", "choices", "identity", "context", "max_tokens", "cot")
+_DERIVED = ("shots", "classes", "choices", "fingerprint", "split", "identity", "context", "max_tokens", "cot")
 
 
 class Run(dict[str, Any]):
@@ -51,9 +52,13 @@ class Run(dict[str, Any]):
         own = Run(self, seed=self.get("selection_seed", self["seed"]))
         unread = () if self["method"] == "llm" else ("wording",)
         # A task describes some settings only when they are used.
-        names = {*described, *vars(task.settings), "descriptions"}
+        names = {*described, *vars(task.settings), "descriptions", "subclass"}
         differing = own.differences(described, [*ignoring, *unread])
         return {name: own.get(name) for name in differing if name in names}
+
+    def label(self, name: str) -> Any:
+        """Return a setting as people know it: a wording by its name, where the setting is its digest."""
+        return self.get("labels", {}).get(name, self.get(name))
 
     def fork(self, *content: object, **entries: Any) -> Run:
         """Return the record of another run, which `content` and these entries tell from this one."""
@@ -61,43 +66,48 @@ class Run(dict[str, Any]):
 
 
 def variants(runs: Iterable[Run], ignoring: Collection[str] = ()) -> dict[str, str]:
-    """Say, by id, what sets each run apart from those of its dataset, method and model, or give its own name."""
-    peers: dict[str, list[Run]] = {}
+    """Give, by id, each run's own name, and what sets it apart from those of its name, dataset, method and model."""
+    peers = defaultdict(list)
     for run in runs:
-        peers.setdefault(_text([run["dataset"], run["kind"], run["method"], run["model"]]), []).append(run)
+        peers[run.get("arm"), run["dataset"], run["kind"], run["method"], run["model"]].append(run)
     named = {}
     for group in peers.values():
-        differing = {name for run in group for name in run.differences(group[0], [*ignoring, "arm"])}
-        said = [run.get("arm") or _say(run, group, differing - set(_DERIVED)) for run in group]
-        for name in (name for name in _DERIVED if name in differing):
-            if len(set(said)) < len(set(zip(said, (_text(run.get(name)) for run in group), strict=True))):
-                said = [
-                    _join(words, _say(run, group, {name})) for run, words in zip(group, said, strict=True)
-                ]
-        for run, words in zip(group, said, strict=True):
-            twins = [other for other, same in zip(group, said, strict=True) if same == words]
-            rivals = any(other is not run and not run.differences(other) for other in twins)
-            named[run["id"]] = _join(words, f"run {run['id']}" * rivals)
+        names = telling(group, ignoring)
+        for run in group:
+            rivals = sum(not run.differences(other) for other in group) > 1
+            words = (_say(name, run, group) for name in names)
+            named[run["id"]] = _join(run.get("arm") or "", *words, f"run {run['id']}" * rivals)
     return named
 
 
-def _say(run: Run, group: list[Run], names: set[str]) -> str:
-    words = []
-    for name in sorted(names):
-        value, others = run.get(name), [other.get(name) for other in group]
-        if isinstance(
-            value, dict
-        ):  # Of a model's identity or a user's selectors, only the entries that differ.
-            tables = [other if isinstance(other, dict) else {} for other in others]
-            odd = [key for key in sorted(value) if any(table.get(key) != value[key] for table in tables)]
-            words += [
-                f"{key}={value[key]}" if name == "identity" else f"{name}[{key}]={value[key]}" for key in odd
-            ]
-        elif name in ("classes", "choices"):
-            words.append(f"{name}={'/'.join(map(str, run[name]))[:30]}... #{digest(value)[:4]}")
-        elif value not in (None, ""):
-            words.append(f"{name.removesuffix('_form').replace('fingerprint', 'graph')}={value}")
-    return _join(*words)
+def telling(runs: Sequence[Run], ignoring: Collection[str] = ()) -> list[str]:
+    """Name the settings in which runs differ, less those that only follow from the others."""
+    differing = {name for run in runs for name in run.differences(runs[0], ignoring)}
+
+    def kinds(names: list[str]) -> int:
+        return len({_text([run.get(name) for name in names]) for run in runs})
+
+    names = sorted(differing - set(_DERIVED))
+    for name in _DERIVED:
+        if name in differing and kinds([*names, name]) > kinds(names):
+            names.append(name)
+    return names
+
+
+def _say(name: str, run: Run, group: list[Run]) -> str:
+    value, source = run.label(name), name
+    if name == "fingerprint" and len({_text(other.get("graph")) for other in group}) > 1:
+        value, source = run.get("graph", value), "graph"
+    if isinstance(value, dict):  # Of a model's identity or a user's selectors, only the entries that differ.
+        odd = [
+            key for key in value if any((other.get(source) or {}).get(key) != value[key] for other in group)
+        ]
+        prefix = "" if source in ("identity", "graph") else f"{name} "
+        return _join(*(f"{prefix}{key}={value[key]}" for key in sorted(odd)))
+    if isinstance(value, list):
+        listed = "/".join(map(str, value))
+        value = listed if len(listed) < 40 else f"{listed[:30]}... ({digest(value)[:4]})"
+    return "" if value in (None, "") else f"{name.removesuffix('_form')}={value}"
 
 
 def _join(*words: str) -> str:

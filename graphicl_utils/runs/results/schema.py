@@ -30,7 +30,7 @@ DETAILS: dict[str, Any] = {
 
 STATUSES = ("ok", "unparsed", "ambiguous", "cut_off", "refused", "failed")
 ITEM_COLUMNS = {"node": ["node"], "link": ["source", "target"]}
-ID_COLUMNS = {"node": "id", "source": "source_id", "target": "target_id"}
+ID_COLUMNS = {"node": "node_id", "source": "source_id", "target": "target_id"}
 """Where the graph's own ids stand, for each column of node indices."""
 
 describe_run = Run.of

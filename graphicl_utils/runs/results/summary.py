@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from functools import lru_cache
 
 import pandas as pd
 
@@ -11,14 +12,13 @@ from .record import Run, variants
 from .schema import RUN_COLUMNS, STATUSES, origin_of
 
 
+@lru_cache(maxsize=4096)
 def wilson(correct: float, total: int) -> tuple[float, float]:
     """Return Wilson's 95% interval. A count that is a mean over repeats is rounded outwards."""
     from scipy.stats import binomtest  # It takes a second to import.
 
-    low, high = (
-        binomtest(k, total).proportion_ci(method="wilson") for k in (int(correct), math.ceil(correct))
-    )
-    return float(low.low), float(high.high)
+    ends = [binomtest(k, total).proportion_ci(method="wilson") for k in {int(correct), math.ceil(correct)}]
+    return float(min(end.low for end in ends)), float(max(end.high for end in ends))
 
 
 def summarize(predictions: pd.DataFrame, runs: Iterable[Run]) -> pd.DataFrame:

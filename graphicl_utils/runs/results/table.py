@@ -71,16 +71,51 @@ class Results:
 
     @classmethod
     def merge(cls, parts: Iterable[Results]) -> Results:
-        """Join results of one kind of task. Of two rows for one run, template and item, the later stays."""
+        """Join results of one kind of task. Of two rows for one run, template and item, the later stays.
+
+        If their prompts differ, the runs differ in something that no record shows, and the later gets a new id.
+        """
         parts = list(parts)
-        runs = {key: run for part in parts for key, run in part.runs.items()}
-        if len({run["kind"] for run in runs.values()}) != 1:
+        if len({run["kind"] for part in parts for run in part.runs.values()}) != 1:
             raise SettingError("Results merge only if there are some, and all are of nodes or all of links.")
-        rows = pd.concat([part.predictions for part in parts], ignore_index=True)
+        keys = ["run", "template", *parts[0].item_columns]
+        rows = pd.concat([part.predictions for part in parts], keys=range(len(parts)))
+        asked = rows[rows["prompt"] != ""].drop_duplicates([*keys, "prompt"])
+        clashes = asked.loc[asked.duplicated(keys), "run"].droplevel(1)
+        if len(clashes) and (place := clashes.index[0]):
+            run = parts[place].runs[clashes.iloc[0]]
+            parts[place] = parts[place]._as({run["id"]: run.fork(rows["prompt"][place].tolist(), int(place))})
+            return cls.merge(parts)
+        runs: dict[str, Run] = {}
+        for part in parts:
+            for key, run in part.runs.items():
+                winners = sorted({*runs.get(key, Run()).get("winners", ()), *part._winners(key)})
+                runs[key] = Run(run, chosen_on="valid", winners=winners) if winners else run
         # An answer outranks a failed request, whichever came first.
-        ranked = rows.iloc[(rows["status"] != "failed").argsort(kind="stable")]
-        rows = ranked.drop_duplicates(["run", "template", *parts[0].item_columns], keep="last").sort_index()
-        return cls(rows, runs, next((part.stopped for part in parts if part.stopped), None))
+        ranked = rows.reset_index(drop=True).iloc[(rows["status"] != "failed").argsort(kind="stable")]
+        stopped = next((part.stopped for part in parts if part.stopped), None)
+        return cls(ranked.drop_duplicates(keys, keep="last").sort_index(), runs, stopped)
+
+    def named(self, name: str) -> Results:
+        """Return these results as an arm of their own, which tables and figures call `name`."""
+        if not isinstance(name, str) or not name.strip():
+            raise SettingError(f"An arm's name is some text, such as 'masked titles', not {name!r}.")
+        return self._as({key: run.fork(name, arm=name) for key, run in self.runs.items()})
+
+    def _as(self, records: Mapping[str, Run]) -> Results:
+        """Move the rows of some runs, by their ids, under other records."""
+        moved = {**self.runs, **records}
+        ids = self.predictions["run"].map({key: run["id"] for key, run in moved.items()}).astype("str")
+        return Results(
+            self.predictions.assign(run=ids), {run["id"]: run for run in moved.values()}, self.stopped
+        )
+
+    def _winners(self, key: str) -> list[str]:
+        """Return the run's templates that a search chose. Once a run is merged, it may hold others too."""
+        run, rows = self.runs[key], self.predictions
+        if run.get("chosen_on") != "valid":
+            return []
+        return run.get("winners") or rows.loc[rows["run"] == key, "template"].unique().tolist()
 
     def __add__(self, other: Results) -> Results:
         return Results.merge([self, other])
@@ -118,18 +153,21 @@ class Results:
         return self.summary().sort_values("accuracy", ascending=False, kind="stable").head(count)
 
     def select(self, n: int | None = None, **values: Any) -> Results:
-        """Keep the rows whose columns have these values (or lists of values), and the first `n` items."""
-        rows = self.predictions
-        for column, value in values.items():
-            check_choice("A column", column, rows.columns)
+        """Keep the rows whose columns or runs' settings have these values (or lists of them), and `n` items."""
+        rows, settings = self.predictions, {name for run in self.runs.values() for name in run.settings()}
+        for name, value in values.items():
+            check_choice("A column or setting", name, [*rows.columns, *sorted(settings - set(rows.columns))])
             wanted = list(value) if isinstance(value, list | tuple | set) else [value]
-            if column == "template":
+            if name == "template":
                 known = set(self.predictions["template"].unique())
                 wanted = [code if code in known else parse_template(code).code for code in wanted]
-            if not (kept := rows[column].isin(wanted)).any():
-                raise SettingError(
-                    f"No row has {column}={value!r}. There are: {rows[column].unique().tolist()[:60]}."
-                )
+            if name in rows:
+                kept, found = rows[name].isin(wanted), rows[name].unique().tolist()
+            else:
+                kept = rows["run"].isin([key for key, run in self.runs.items() if run.label(name) in wanted])
+                found = [self.runs[key].label(name) for key in rows["run"].unique()]
+            if not kept.any():
+                raise SettingError(f"No row has {name}={value!r}. There are: {found[:60]}.")
             rows = rows[kept]
         if n is not None:
             rows = rows[rows.groupby(self.item_columns, sort=False).ngroup() < n]
@@ -138,21 +176,21 @@ class Results:
     def reparse(self, parser: Any = None) -> Results:
         """Read the generated replies again, with no model. `parser(reply, choices)` returns a choice or None.
 
-        Rows that a second turn answered keep that answer.
+        Rows that a second turn answered keep that answer, as do those that came from a recording, with no text.
         """
         rows, runs = self.predictions.copy(), dict(self.runs)
+        readable = rows["status"].isin(["ok", "unparsed", "ambiguous"]) & ~rows["second_turn"]
+        readable &= (rows["origin"] != "recorded") | (rows["reply"] != "")
         for key, run in self.runs.items():
             if run["answer"] not in ("generate", "choice"):
                 continue
             if not run.get("replies", True):
                 raise DataError(f"Run {key} was saved without its replies, so it cannot be parsed again.")
-            finished = rows["status"].isin(["ok", "unparsed", "ambiguous"]) & ~rows["second_turn"]
-            chosen = finished & (rows["run"] == key)
-            read = list(map(reader(run, parser), rows.loc[chosen, "reply"]))
+            chosen = readable & (rows["run"] == key)
+            read = list(map(parsing.make_reader(run, parser).read, rows.loc[chosen, "reply"]))
             rows.loc[chosen, "predicted"] = pd.array([found[0] for found in read], rows["predicted"].dtype)
             rows.loc[chosen, "status"] = pd.array([found[1] for found in read], "str")
-            version = getattr(parsing, "VERSION", 1)
-            runs[key] = Run(run, parser=getattr(parser, "__name__", "own") if parser else version)
+            runs[key] = Run(run, parser=getattr(parser, "__name__", "own") if parser else parsing.VERSION)
         return Results(rows.assign(correct=is_correct(rows)), runs, self.stopped)
 
     def save(self, path: PathLike, replies: bool = True) -> Path:
@@ -162,8 +200,8 @@ class Results:
         return storage.write(path, rows, {"runs": runs, "stopped": self.stopped})
 
     def export(self, path: PathLike) -> Path:
-        """Write the predictions for other programs, as .csv, .tsv, .xlsx, .jsonl or .parquet."""
-        return write_table(self.predictions, path)
+        """Write the predictions, with the graph's own ids, as .csv, .tsv, .xlsx, .jsonl or .parquet."""
+        return write_table(self.predictions.rename(columns={"node_id": "id"}), path)
 
     def _headline(self) -> str:
         facts = {
@@ -186,17 +224,6 @@ class Results:
         return _PAGE.render(headline=self._headline(), table=table, rows=len(summary))
 
 
-def reader(run: Mapping[str, Any], parser: Any = None) -> Any:
-    """Return a function from a reply to its class and status."""
-    read = parsing.make_reader(run, parser)
-
-    def with_status(reply: str) -> Any:
-        found = read(reply)
-        return found if isinstance(found, tuple) else (found, "unparsed" if found is None else "ok")
-
-    return with_status
-
-
 def make_results(
     task: Task,
     run: Mapping[str, Any],
@@ -212,6 +239,12 @@ def make_results(
     for column in ITEM_COLUMNS[task.kind]:
         rows.insert(rows.columns.get_loc("truth"), ID_COLUMNS[column], ids.array[rows[column].to_numpy()])
     record = Run(run, graph=_marks(task.graph), origin=origin_of(rows["origin"]) or run["origin"])
+    if (wording := task.settings.wording) not in (None, "v1"):
+        record["labels"] = {
+            "wording": Path(wording).stem if isinstance(wording, str | Path) else "of one's own"
+        }
+    if task.wording.get("describe_classes") and task.descriptions:
+        record["described"] = True
     return Results(rows, {record["id"]: record}, stopped)
 
 
@@ -226,7 +259,7 @@ def _marks(graph: TextGraph) -> dict[str, str]:
         if numbered
         else nodes["id"].tolist(),  # Any graph may count its nodes 0, 1, 2 or n1, n2, n3.
     }
-    return {name: digest(len(graph), sample)[:12] for name, sample in samples.items() if sample}
+    return {name: digest(len(graph), sample)[:8] for name, sample in samples.items() if sample}
 
 
 def load_results(*paths: PathLike) -> Results:

@@ -6,8 +6,9 @@ Each returns an Analysis, with `.table`, `.figure()`, `.to_latex()` and `.to_csv
 from .ablations import cot, hops
 from .analysis import Analysis
 from .comparisons import cross_domain, in_domain, links, models
-from .diagnoses import by_agreement, by_degree, confusion, ranking
+from .diagnoses import by_agreement, by_degree, confusion, per_class, ranking
 from .selecting import selectors
+from .variation import varied
 
 __all__ = [
     "Analysis",
@@ -20,6 +21,8 @@ __all__ = [
     "in_domain",
     "links",
     "models",
+    "per_class",
     "ranking",
     "selectors",
+    "varied",
 ]

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from graphicl_utils.errors import SettingError
-from graphicl_utils.evaluation.stats.arms import Arm, Given, arms_of, average, grouped, on_shared_items
+from graphicl_utils.evaluation.stats.arms import SEEDS, Arm, Given, arms_of, average, grouped, renamed
+from graphicl_utils.evaluation.stats.pairing import on_shared_items
 from graphicl_utils.evaluation.stats.scoring import score
 from graphicl_utils.evaluation.stats.testing import judge, paired
 from graphicl_utils.prompts.templates import SELECTORS, Template, parse_template
+from graphicl_utils.runs.results import Run
 
 from .analysis import Analysis
 from .parts import PAIRED, beside, dot_plot, model_runs, paper_rows, usual_notes
 
-_COT = ("cot", "cot_form", "max_tokens")
+_COT = ("cot", "cot_form", "max_tokens", "answer", "thinking", "second_turn", "arm")
 
 
 def hops(results: Given, *, published: bool = True) -> Analysis:
@@ -45,11 +48,15 @@ def hops(results: Given, *, published: bool = True) -> Analysis:
 
 
 def cot(results: Given, *, published: bool = True) -> Analysis:
-    """Compare each template with and without a chain of thought, as Table 7 does. Both must have generated."""
+    """Compare each template with and without a chain of thought, as Table 7 does. Both must have generated.
+
+    A model connected with `thinking=True` is a further arm, set against the same model without it.
+    """
     arms = arms_of(results)
-    runs = model_runs(arms)
+    apart = [replace(arm, settings=_thinking_apart(arm.settings)) for arm in arms]
+    runs = model_runs(renamed(apart, [*SEEDS, "cot", "cot_form", "max_tokens", "answer", "thinking"]))
     pairs: dict[tuple[str, str, str], tuple[Arm, Arm | None]] = {}
-    for reasoning in (run for run in runs if run[0].settings["cot"]):
+    for reasoning in (run for run in runs if _request(run[0]) != "none"):
         plain = _counterparts(reasoning, runs)
         matched = [on_shared_items([plain[arm.template], arm]) for arm in reasoning if arm.template in plain]
         if len(matched) > 1:
@@ -64,10 +71,7 @@ def cot(results: Given, *, published: bool = True) -> Analysis:
         )
     table = _against(list(pairs.values()), arms)
     shown = [arm for arm, _ in pairs.values()]
-    table["variant"] = [_without_cot(arm.variant) for arm in shown]
-    table.insert(
-        table.columns.get_loc("template") + 1, "cot", [arm.settings["cot_form"] or "none" for arm in shown]
-    )
+    table.insert(table.columns.get_loc("template") + 1, "cot", list(map(_request, shown)))
     table = table.join(pd.DataFrame([_costs(arm) for arm in shown]))
     theirs = paper_rows(arms if published else [], 7)
     theirs = theirs.assign(
@@ -77,7 +81,7 @@ def cot(results: Given, *, published: bool = True) -> Analysis:
     )
     table = beside(table, theirs)
     notes = [
-        "Both arms generated their answers. Unparsed and cut-off replies count as wrong; tokens are means "
+        "Every arm generated its answers. Unparsed, ambiguous and cut-off replies count as wrong; tokens are means "
         f"for a prompt. {PAIRED}"
     ]
     draw = dot_plot(
@@ -98,10 +102,14 @@ def _against(pairs: list[tuple[Arm, Arm | None]], arms: list[Arm]) -> pd.DataFra
 def _counterparts(reasoning: list[Arm], runs: list[list[Arm]]) -> dict[str, Arm]:
     """Find, by template, the run that differs only in having no chain of thought."""
     first, codes = reasoning[0], {arm.template for arm in reasoning}
-    plain = [run for run in runs if not run[0].settings["cot"] and codes & {arm.template for arm in run}]
-    alike = [run for run in plain if run[0].key(*_COT, "answer") == first.key(*_COT, "answer")]
+    plain = [run for run in runs if _request(run[0]) == "none" and codes & {arm.template for arm in run}]
+    alike = [run for run in plain if not run[0].settings.differences(first.settings, _COT)]
     if generated := [run for run in alike if run[0].settings["answer"] == "generate"]:
-        chosen = max(generated, key=lambda run: run[0].settings["max_tokens"])
+        second = first.settings.get("second_turn")
+        chosen = max(
+            generated,
+            key=lambda run: (run[0].settings.get("second_turn") == second, run[0].settings["max_tokens"]),
+        )
         return {arm.template: arm for arm in chosen}
     cause = "has no run without it on the same task and templates"
     if alike:
@@ -111,18 +119,28 @@ def _counterparts(reasoning: list[Arm], runs: list[list[Arm]]) -> dict[str, Arm]
         )
     raise SettingError(
         f"The chain of thought of {first.settings['model']} on {first.settings['dataset']} {cause}.\n"
-        'Add the same sweep with answer="generate" and no cot=.'
+        'Add the same sweep with answer="generate", and no cot= or thinking=.'
     )
 
 
 def _costs(arm: Arm) -> dict[str, Any]:
-    rates = {status: (arm.rows["status"] == status).mean() for status in ("unparsed", "cut_off")}
+    rates = {status: (arm.rows["status"] == status).mean() for status in ("unparsed", "ambiguous", "cut_off")}
     answered = arm.rows[arm.rows["status"] != "failed"]
     return rates | {name: answered[name].mean() for name in ("prompt_tokens", "completion_tokens")}
 
 
-def _without_cot(variant: str) -> str:
-    return ", ".join(word for word in variant.split(", ") if not word.startswith(("cot=", "answer=")))
+def _request(arm: Arm) -> str:
+    forms = [arm.settings["cot_form"], "thinking" if arm.settings["thinking"] else ""]
+    return " and ".join(filter(None, forms)) or "none"
+
+
+def _thinking_apart(run: Run) -> Run:
+    """Make thinking a setting of its own, and leave out of the model's identity what changes with it."""
+    model = run.get("identity", {})
+    kept = {
+        name: model[name] for name in model if not name.startswith(("thinking", "chat_template", "opening"))
+    }
+    return Run(run, identity=kept, thinking=model.get("thinking", False))
 
 
 def _family(template: Template) -> str:

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from html import escape
-from pathlib import Path
 from textwrap import fill
-from typing import TYPE_CHECKING
 
 import pandas as pd
+from jinja2 import Template
+from matplotlib.figure import Figure
 
+from graphicl_utils.evaluation.figures import save_figure
+from graphicl_utils.evaluation.stats.caveats import Caveat
 from graphicl_utils.files import PathLike, atomic
-from graphicl_utils.runs.results.spreadsheets import write_table
+from graphicl_utils.runs.results.spreadsheets import as_csv
 
 from . import layout
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+_PAGE = Template(
+    '<div class="tex2jax_ignore mathjax_ignore"><b>{{ analysis.title }}</b><br>{{ analysis.caption }}'
+    '<div style="max-height:36em;overflow:auto">{{ table | safe }}</div>'
+    '<ul style="font-size:90%">{% for note in analysis.notes %}<li>{{ note }}</li>{% endfor %}</ul></div>',
+    autoescape=True,
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,8 +42,6 @@ class Analysis:
 
     def figure(self, path: PathLike | None = None) -> Figure:
         """Draw the analysis. `path` also saves it, as .png, .svg or .pdf."""
-        from graphicl_utils.evaluation.figures import save_figure
-
         figure = self._draw(self)
         if path is not None:
             save_figure(figure, path)
@@ -48,19 +50,11 @@ class Analysis:
     def to_latex(self, path: PathLike | None = None) -> str:
         """Return a captioned table for the booktabs package (a long one needs longtable). `path` saves it."""
         text = layout.latex(self._arrange(self.table), " ".join([self._heading, *self.notes]))
-        if path is not None:
-            with atomic(path) as scratch:
-                scratch.write_text(text, encoding="utf-8")
-        return text
+        return _saved(text, path, "utf-8")
 
     def to_csv(self, path: PathLike | None = None) -> str:
         """Return `table` as CSV in which no text is a spreadsheet's formula. `path` saves it."""
-        with tempfile.TemporaryDirectory() as folder:
-            written = write_table(self.table, Path(folder) / "table.csv")
-            if path is not None:
-                with atomic(path) as scratch:
-                    scratch.write_bytes(written.read_bytes())
-            return written.read_text(encoding="utf-8-sig")
+        return _saved(as_csv(self.table).replace("\r\n", "\n"), path, "utf-8-sig")
 
     @property
     def _heading(self) -> str:
@@ -71,9 +65,16 @@ class Analysis:
         return "\n".join([fill(self._heading, 110), table, *(fill(note, 110) for note in self.notes)])
 
     def _repr_html_(self) -> str:
-        table = self._arrange(self.table).to_html(index=False, border=0)
-        notes = "".join(f"<li>{escape(note)}</li>" for note in self.notes)
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><b>{escape(self.title)}</b><br>{escape(self.caption)}'
-            f'<div style="max-height:36em;overflow:auto">{table}</div><ul style="font-size:90%">{notes}</ul></div>'
-        )
+        return _PAGE.render(analysis=self, table=self._arrange(self.table).to_html(index=False, border=0))
+
+
+def with_caveats(caption: str, analysis: Analysis) -> str:
+    """Return a figure's caption, followed by the notes without which the figure would mislead."""
+    return "\n".join([caption, *(note for note in analysis.notes if isinstance(note, Caveat))])
+
+
+def _saved(text: str, path: PathLike | None, encoding: str) -> str:
+    if path is not None:
+        with atomic(path) as scratch:
+            scratch.write_text(text, encoding=encoding)
+    return text

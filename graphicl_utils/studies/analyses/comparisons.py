@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 
 from graphicl_utils.errors import SettingError, check_choice
-from graphicl_utils.evaluation.stats.arms import Arm, Given, arms_of, grouped, on_shared_items
-from graphicl_utils.evaluation.stats.baselines import without_votes
+from graphicl_utils.evaluation.stats.arms import SEEDS, Arm, Given, arms_of, distinct, grouped, renamed
+from graphicl_utils.evaluation.stats.caveats import Caveat
 from graphicl_utils.evaluation.stats.comparing import rank
+from graphicl_utils.evaluation.stats.opponents import without_votes
+from graphicl_utils.evaluation.stats.pairing import grounds, on_shared_items
 from graphicl_utils.evaluation.stats.scoring import score
 from graphicl_utils.evaluation.stats.testing import judge, paired
 
@@ -48,8 +50,8 @@ def links(results: Given, *, published: bool = True) -> Analysis:
 def models(results: Given, *, published: bool = True) -> Analysis:
     """Compare models under the same template on the same items, as Table 4 does."""
     arms = arms_of(results)
-    prompted = [arm for run in model_runs(arms) for arm in run]
-    groups = grouped(prompted, lambda arm: (arm.ground, arm.template))
+    prompted = distinct([arm for run in model_runs(arms) for arm in run])
+    groups = [group for ground in grounds(prompted) for group in grouped(ground, lambda arm: arm.template)]
     table = rank([group for group in groups if len(group) > 1] or groups, arms).drop(columns="method")
     table = beside(table, paper_rows(arms if published else [], 4))
     notes = [f"Tied marks the models that cannot be told from their template's best. {PAIRED}"]
@@ -66,38 +68,46 @@ def _comparison(
     title: str, results: Given, kind: str, tables: list[int], wanted: Callable[[Arm], bool]
 ) -> Analysis:
     everything = arms_of(results)
-    arms = [arm for arm in without_votes(everything) if arm.graph[0] == kind and wanted(arm)]
+    arms = [arm for arm in without_votes(everything) if arm.settings["kind"] == kind and wanted(arm)]
     if not arms:
         raise SettingError(f"These results hold nothing for this comparison. Give a sweep of a {kind} task.")
-    groups = [on_shared_items(group) for group in grouped(arms, lambda arm: arm.ground)]
-    ours = pd.concat([_measured(group, everything) for group in groups])
+    # The setting has a column of its own, so variants leave it out.
+    arms = [
+        arm for alike in grouped(arms, lambda arm: arm.settings["setting"]) for arm in renamed(alike, SEEDS)
+    ]
+    groups = [on_shared_items(distinct(group)) for group in grounds(arms)]
+    ours = pd.concat(
+        {place: _measured(group, everything) for place, group in enumerate(groups)}, names=["group"]
+    )
     theirs = paper_rows(arms if any(tables) else [], *filter(None, tables))
     theirs = theirs.assign(model=theirs["model"].where(theirs["model"] != "", theirs["features"]))
     # Table 3 repeats its prompted rows under each setting of the trained ones.
     theirs["setting"] = theirs["setting"].mask(theirs["template"] != "", "in-context")
     theirs = theirs.drop_duplicates(["dataset", "method", "model", "setting"])
-    best = ours[ours["method"] == "GraphICL-S1"].groupby("dataset")["accuracy"].max()
+    best = ours[ours["method"] == "GraphICL-S1"].groupby(["dataset", "group"])["accuracy"].max()
+    best = best.groupby("dataset").mean()
     gains = {
         "published_gain": theirs["gain"],
         "gain": best.reindex(theirs["dataset"]).to_numpy() / theirs["accuracy"] - 1,
     }
     table = beside(ours.assign(published_gain=np.nan), theirs.assign(**gains))
-    tried = max(sum(arm.method == "llm" for arm in group) for group in groups)
-    sizes = ", ".join(f"{group[0].graph[1]} {len(group[0].hits):,}" for group in groups)
-    notes = [
-        "Gain is the best measured template's accuracy relative to the row's; published gain is the paper's own.",
-        f"S1 and S2 are a model's best templates, of up to {tried} tried on these same items, so they are "
-        "optimistic. gi.search chooses on validation items.",
-        f"Items that all measured rows share: {sizes}. {PAIRED}",
-    ]
-    notes = [*notes[0 if tried else 2 :], *usual_notes(table, everything)]
-    return Analysis(
-        title, table, notes, dot_plot(_NAMES), _by_dataset if len(groups) > 1 else layout.readable
-    )
+    candidates = [arm for arm in arms if arm.method == "llm" and arm.template != "XXXX"]
+    tried, datasets = max(map(len, grouped(candidates, Arm.key)), default=0), ours["dataset"].nunique()
+    sizes = ", ".join(f"{group[0].settings['dataset']} {len(group[0].hits):,}" for group in groups)
+    gain = "Gain is the best measured template's accuracy relative to the row's; published gain is the paper's own."
+    lucky = f"S1 and S2 are the best of up to {tried} templates tried on these same items, so they are optimistic."
+    notes = {
+        gain: tried,
+        Caveat(lucky): tried > 1,
+        "Each split has its own rows. gi.analyses.varied gives the mean over splits.": len(groups) > datasets,
+        f"Items that all measured rows share: {sizes}. {PAIRED}": True,
+    }
+    said = [*(note for note, holds in notes.items() if holds), *usual_notes(table, everything)]
+    return Analysis(title, table, said, dot_plot(_NAMES), _by_dataset if datasets > 1 else layout.readable)
 
 
 def _measured(group: list[Arm], everything: list[Arm]) -> pd.DataFrame:
-    """Return one dataset's rows."""
+    """Return the rows of one dataset and split."""
     prompted = [arm for arm in group if arm.method == "llm"]
     names = {arm: arm.method for arm in group if arm.method != "llm"}
     names |= {arm: f"vote of {arm.template}" for arm in names if arm.method == "vote"}
@@ -108,15 +118,13 @@ def _measured(group: list[Arm], everything: list[Arm]) -> pd.DataFrame:
     p = dict(zip(pairs, judge([paired(*pair) for pair in pairs])["p_adjusted"], strict=True))
     for run in grouped(candidates, Arm.key):
         names |= dict(zip(run, ["GraphICL-S1", "GraphICL-S2"], strict=False))
+    names |= {arm: "GraphICL-searched" for arm in candidates if arm.searched and arm not in names}
     best = candidates[0] if candidates else None
     rows: list[dict[str, Any]] = []
     for arm, name in names.items():
         row = {**score(arm, everything), "method": name}
         row["template"] = "" if arm.template == arm.method else arm.template
         row["setting"] = "cross-domain" if _foreign(arm) else arm.settings["setting"]
-        row["variant"] = ", ".join(
-            word for word in arm.variant.split(", ") if not word.startswith("setting=")
-        )
         row["gain"] = (
             best.accuracy / arm.accuracy - 1 if best and arm.accuracy and arm is not best else np.nan
         )

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from graphicl_utils.evaluation import stats
-from graphicl_utils.evaluation.stats.arms import Given, arms_of, join_words
+from graphicl_utils.evaluation.figures.charts import lines, matrix
+from graphicl_utils.evaluation.stats.arms import Arm, Given, arms_of, join_words
 from graphicl_utils.evaluation.stats.breakdowns import only_arm
+from graphicl_utils.evaluation.stats.caveats import caveats
+from graphicl_utils.evaluation.stats.scoring import class_scores
 from graphicl_utils.prompts.tasks import Task
 from graphicl_utils.runs.results import Results
 
-from .analysis import Analysis
+from .analysis import Analysis, with_caveats
 from .parts import dot_plot, labels, usual_notes
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _NAMES = ("method", "model", "template", "variant")
 _LINES = 6
@@ -44,26 +43,37 @@ def ranking(results: Given) -> Analysis:
 def confusion(results: Results, template: str | None = None) -> Analysis:
     """Count one template's or method's predictions for each true class."""
     arm, counts = only_arm(results, template), stats.confusion(results, template)
-    s = arm.settings
-    facts = [
-        s["dataset"],
-        arm.label,
-        s["answer"] and f"answer={s['answer']}",
-        f"n = {len(arm.hits):,} {s['on']} items",
-    ]
-    notes = [
-        join_words("", *facts, arm.origin, f"{len(arm.by_seed)} seeds added up" * (len(arm.by_seed) > 1))
-        + "."
-    ]
-
-    def draw(analysis: Analysis) -> Figure:
-        from graphicl_utils.evaluation.figures.charts import matrix
-
-        return matrix(counts, analysis.title, notes[0])
-
+    notes, shares = _about(arm, "added up"), counts.div(counts.sum(axis=1).clip(lower=1), axis=0)
     table = counts.stack().rename("count").reset_index().assign(origin=arm.origin)
     shown = counts.astype(str).rename_axis(index="truth \\ predicted", columns=None).reset_index()
+
+    def draw(analysis: Analysis) -> Figure:
+        return matrix(shares, counts, "Share of the true class (%)", analysis.title, "\n".join(notes))
+
     return Analysis("Confusion matrix", table, notes, draw, lambda _: shown)
+
+
+def per_class(results: Results, template: str | None = None) -> Analysis:
+    """Give one template's or method's precision, recall and F1 for each class."""
+    arm = only_arm(results, template)
+    table, notes = (
+        class_scores(arm).astype({"class": "str"}).assign(origin=arm.origin),
+        _about(arm, "averaged"),
+    )
+    notes.append("A class that was never predicted has no precision.")
+    shares = table.set_index("class")[["precision", "recall", "f1"]].rename(columns={"f1": "F1"})
+
+    def draw(analysis: Analysis) -> Figure:
+        return matrix(shares, (100 * shares).round(1), "Per cent", analysis.title, "\n".join(notes))
+
+    return Analysis("Scores by class", table, notes, draw)
+
+
+def _about(arm: Arm, pooling: str) -> list[str]:
+    s, seeds = arm.settings, len(arm.by_seed)
+    facts = [s["dataset"], arm.label, s["answer"] and f"answer={s['answer']}"]
+    facts += [f"n = {len(arm.hits):,} {s['on']} items", arm.origin, f"{seeds} seeds {pooling}" * (seeds > 1)]
+    return [f"{join_words(*facts)}.", *caveats([arm])]
 
 
 def by_degree(results: Given, task: Task) -> Analysis:
@@ -80,12 +90,10 @@ def by_agreement(results: Given, task: Task) -> Analysis:
 
 def _breakdown(title: str, column: str, table: pd.DataFrame, results: Given) -> Analysis:
     def draw(analysis: Analysis) -> Figure:
-        from graphicl_utils.evaluation.figures.charts import lines
-
         rows = table.assign(series=labels(table, [*_NAMES, "origin"]), right=table["n"] * table["accuracy"])
         totals = rows.groupby("series", sort=False)[["right", "n"]].sum()
         best = (totals["right"] / totals["n"]).nlargest(_LINES).index
         caption = analysis.caption + f"; the best {_LINES} of {len(totals)}" * (len(totals) > _LINES)
-        return lines(rows[rows["series"].isin(best)], column, title, caption)
+        return lines(rows[rows["series"].isin(best)], column, title, with_caveats(caption, analysis))
 
     return Analysis(title, table, usual_notes(table, arms_of(results)), draw)

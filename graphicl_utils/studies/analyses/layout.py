@@ -17,15 +17,20 @@ _SHARED = {
     "n": "n = {:,.0f}",
     "origin": "{}",
 }
-_SHARES = ("accuracy", "published", "vote", "differing", "accuracy_differing", "unparsed", "cut_off")
+_SHARES = (
+    *("accuracy", "published", "vote", "differing", "accuracy_differing", "unparsed", "ambiguous", "cut_off"),
+    *("mean", "precision", "recall", "f1"),
+)
 _FORMATS: dict[str, Callable[[Any], str]] = {
     **dict.fromkeys(_SHARES, "{:.2%}".format),
     **dict.fromkeys(("gain", "published_gain"), "{:+.2%}".format),
     "difference": lambda value: f"{100 * value:+.2f}",
-    "behind": lambda value: f"{100 * value:.2f}",
+    **dict.fromkeys(("behind", "sd"), lambda value: f"{100 * value:.2f}"),
     "p_adjusted": lambda value: "<0.001" if value < 0.001 else f"{value:.3f}",
 }
-_HEADERS = {"p_adjusted": "corrected p", "difference": "difference (points)", "behind": "behind (points)"}
+_HEADERS = {"p_adjusted": "corrected p", "f1": "F1"} | {
+    name: f"{name} (points)" for name in ("difference", "behind", "sd")
+}
 _LATEX = str.maketrans(
     {char: rf"\{char}" for char in "&%$#_{}"}
     | {char: f"{{{char}}}" for char in "[]*"}  # After a row's end these would be read as options.

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 import pandas as pd
+from matplotlib.figure import Figure
 
 from graphicl_utils.errors import SettingError
 from graphicl_utils.evaluation import published
+from graphicl_utils.evaluation.figures.charts import dots
 from graphicl_utils.evaluation.stats.arms import Arm, grouped, join_words
-from graphicl_utils.evaluation.stats.baselines import vote_for
+from graphicl_utils.evaluation.stats.caveats import caveats
+from graphicl_utils.evaluation.stats.opponents import vote_for
 from graphicl_utils.prompts.templates import parse_template
 
 from . import layout
-from .analysis import Analysis
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from .analysis import Analysis, with_caveats
 
 PAIRED = "Tests are paired on shared items, with Holm's correction."
 
@@ -33,8 +32,8 @@ def model_runs(arms: Sequence[Arm]) -> list[list[Arm]]:
 def paper_rows(arms: Sequence[Arm], *tables: int) -> pd.DataFrame:
     """Return what these tables of the paper print for the arms' tasks and datasets."""
     rows = published.table(*tables)
-    wanted = pd.MultiIndex.from_frame(rows[["task", "dataset"]]).isin([arm.graph[:2] for arm in arms])
-    rows = rows[wanted & rows["accuracy"].notna()]
+    wanted = [(arm.settings["kind"], arm.settings["dataset"]) for arm in arms]
+    rows = rows[pd.MultiIndex.from_frame(rows[["task", "dataset"]]).isin(wanted) & rows["accuracy"].notna()]
     return rows.assign(
         origin=[f"published (Table {number})" for number in rows["table"]], variant="", answer=""
     )
@@ -48,15 +47,13 @@ def beside(ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.DataFrame:
 
 
 def usual_notes(table: pd.DataFrame, arms: Sequence[Arm]) -> list[str]:
-    """Say what a reader must know of any table: the part of the split, faults, votes and the paper's rows."""
-    notes = []
-    if parts := sorted({arm.settings["on"] for arm in arms} - {"test"}):
-        notes.append(f"Some or all results are on {' and '.join(parts)} items, not test items.")
-    if ablations := sorted({arm.settings["ablation"] for arm in arms} - {None}):
-        notes.append(f"Some or all results are under the ablation {' and '.join(ablations)}.")
+    """Say what a reader must know of any table: its caveats, faults, votes and the paper's rows."""
+    notes: list[str] = [*caveats(arms)]
     statuses = pd.concat([arm.rows["status"] for arm in arms]).value_counts().drop("ok", errors="ignore")
     if len(statuses):
         notes.append(f"Counted as wrong: {', '.join(f'{n:,} {name}' for name, n in statuses.items())}.")
+    if second := sum(arm.rows["second_turn"].sum() for arm in arms):
+        notes.append(f"{second:,} answers come from a second turn.")
     if "vote" in table and table["vote"].notna().any():
         notes.append("Vote is the accuracy of the commonest label in the prompt, with no model.")
     elif "vote" in table and any(_lacks_vote(arm, arms) for arm in arms):
@@ -82,7 +79,7 @@ def _lacks_vote(arm: Arm, arms: Sequence[Arm]) -> bool:
 def labels(table: pd.DataFrame, columns: Sequence[str]) -> list[str]:
     """Name each row by these columns, less what the caption says."""
     kept = [name for name in columns if name not in layout.shared(table)]
-    return [join_words("", *row) for row in table[kept].fillna("").astype(str).to_numpy()]
+    return [join_words(*row) for row in table[kept].fillna("").astype(str).to_numpy()]
 
 
 def dot_plot(
@@ -93,8 +90,6 @@ def dot_plot(
     """Return a drawing in which `rows` name each line of dots, and `series` and the origin colour them."""
 
     def draw(analysis: Analysis) -> Figure:
-        from graphicl_utils.evaluation.figures.charts import dots
-
         table = prepare(analysis.table) if prepare else analysis.table
         own = table[layout.measured(table)]
         # The caption names the measured rows' model and variant if they have only one.
@@ -104,9 +99,10 @@ def dot_plot(
         }
         table = table.assign(
             row=labels(table.assign(**said), rows),
-            series=[join_words("", *row) for row in table[[*series, "origin"]].to_numpy()],
+            series=[join_words(*row) for row in table[[*series, "origin"]].to_numpy()],
             panel=table["dataset"] + table["task"].map({"node": "", "link": ", links"}),
         )
-        return dots(table, analysis.title, "Measured: " * (0 < len(own) < len(table)) + layout.caption(own))
+        caption = "Measured: " * (0 < len(own) < len(table)) + layout.caption(own)
+        return dots(table, analysis.title, with_caveats(caption, analysis))
 
     return draw

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from graphicl_utils.errors import SettingError, check_choice
-from graphicl_utils.evaluation.stats.arms import Arm, Given, arms_of, average, on_shared_items
-from graphicl_utils.evaluation.stats.baselines import vote_for
+from graphicl_utils.evaluation.stats.arms import Arm, Given, arms_of, average
+from graphicl_utils.evaluation.stats.opponents import vote_for
+from graphicl_utils.evaluation.stats.pairing import on_shared_items
 from graphicl_utils.evaluation.stats.scoring import identify, interval
 from graphicl_utils.evaluation.stats.testing import Outcome, judge, paired
 from graphicl_utils.prompts.templates import SELECTORS, Template, parse_template

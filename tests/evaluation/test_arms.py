@@ -1,0 +1,143 @@
+"""Which runs pair, which stay apart and which are one."""
+
+import pandas as pd
+import pytest
+
+import graphicl_utils as gi
+from graphicl_utils.runs.results import Run, make_results
+from tests.evaluation.conftest import made, ones, other, words
+from tests.fakes import FakeLLM
+
+
+def by_degree(graph, anchor, candidates):
+    return graph.degrees()[candidates]
+
+
+def run(task, codes="XXGS", **options):
+    return gi.sweep(task, FakeLLM(), codes, progress=False, **options)
+
+
+def ring(title, step, labels=("Tea", "Coffee")):
+    nodes = pd.DataFrame({"title": [f"{title} {i}" for i in range(40)], "label": list(labels) * 20})
+    graph = gi.TextGraph(nodes, [(i, (i + step) % 40) for i in range(40)])
+    return gi.baseline(gi.NodeClassification(graph, embeddings="tfidf"), "majority")
+
+
+def test_changed_texts_edges_and_class_names_pair_and_are_named():
+    plain = ring("note", 2)
+    for changed, said in [
+        (ring("masked", 2), "texts="),
+        (ring("note", 4), "edges="),
+        (ring("note", 2, "AB"), "classes="),
+    ]:
+        row = gi.stats.compare(changed, plain).iloc[0]
+        assert row["n"] == 8 and said in row["differs"]
+        assert all(said in variant for variant in gi.stats.tied_with_best([plain, changed])["variant"])
+
+
+@pytest.mark.parametrize("arguments", [("recipe", 6), ("note", 2, ("Coffee", "Tea"))])
+def test_other_graphs_and_other_truths_do_not_pair(arguments):
+    with pytest.raises(gi.GraphICLError, match="cannot be paired"):
+        gi.stats.compare(ring(*arguments), ring("note", 2))
+
+
+def test_another_class_order_pairs(task):
+    backwards = task.replace(graph=task.graph.replace(classes=task.classes[::-1]))
+    row = gi.stats.compare(run(backwards), run(task)).iloc[0]
+    assert row["n"] == len(task.test)
+    assert (
+        row["differs"]
+        == "classes=Sport/Music/Gardening/Cooking against classes=Cooking/Gardening/Music/Sport"
+    )
+
+
+def test_a_named_arm_keeps_its_name_and_its_row(task, tmp_path):
+    results = gi.load_results((run(task) + run(task).named("again")).save(tmp_path / "r.parquet"))
+    assert (
+        gi.stats.scores(results)["variant"].tolist() == results.summary()["variant"].tolist() == ["", "again"]
+    )
+    assert "again, n = 12" in words(gi.heat_map(results.select(arm="again")))
+
+
+def test_rows_whose_prompts_differ_are_never_merged():
+    first, second = made({"XXXX": "11"}, prompts={"XXXX": "ab"}), made({"XXXX": "00"}, prompts={"XXXX": "aB"})
+    assert first.runs == second.runs
+    assert (first + second + second + first).summary()["accuracy"].tolist().count(1) == 1
+    table = gi.stats.scores([first, second, second])
+    assert table["accuracy"].tolist() == [1, 0] and table["variant"].nunique() == 2
+
+
+def test_an_unused_selector_splits_nothing(task):
+    results = run(task, ["XXXX", "1RXX"]) + run(task.replace(selectors={"D": by_degree}), ["XXXX", "1DXX"])
+    table = gi.stats.scores(results)
+    assert table["template"].tolist() == ["XXXX", "1RXX", "1DXX"] and set(table["variant"]) == {""}
+    assert len(gi.heat_map(results).axes[0].texts) == 3
+    assert gi.analyses.selectors(results).table["selector"].tolist() == ["random", "D"]
+
+
+def test_a_setting_splits_only_the_templates_whose_prompts_it_changed(task):
+    results = [run(task.replace(max_neighbors=count), ["XXXX", "1RXX"]) for count in (1, 30, 31)]
+    assert gi.stats.scores(results)[["template", "variant"]].to_numpy().tolist() == [
+        ["XXXX", ""],
+        ["1RXX", "max_neighbors=1"],
+        ["1RXX", "max_neighbors=30 or max_neighbors=31"],
+    ]
+    assert len(gi.stats.compare(results)) == 2
+
+
+def test_each_split_is_scored_on_its_own_items():
+    def on_split(seed, method, right):
+        items = [0, *range(10 * seed + 1, 10 * seed + 10)]
+        return other(method, ~ones(10 - right, 10), items=items, split_seed=seed, split=str(seed))
+
+    ours, theirs = (
+        [on_split(seed, method, base + seed) for seed in range(3)]
+        for method, base in [("gcn", 6), ("mlp", 2)]
+    )
+    for table in (gi.analyses.in_domain(ours, published=False).table, gi.stats.tied_with_best(ours)):
+        assert table["accuracy"].tolist() == [0.6, 0.7, 0.8] and set(table["n"]) == {10}
+    assert gi.stats.compare(ours, theirs)["difference"].tolist() == pytest.approx([0.4] * 3)
+    with pytest.warns(gi.GraphICLWarning, match="different splits"):
+        assert gi.stats.compare(ours[0], theirs[1])["n"].item() == 1
+
+
+def test_a_seed_that_left_the_split_alone_is_no_repeat():
+    spread = gi.stats.seed_spread([other("gcn", "110", split_seed=seed) for seed in range(3)])
+    assert spread["seeds"].tolist() == [1] and spread["sd"].isna().all()
+
+
+def test_a_template_chosen_on_validation_is_captioned_so(task):
+    found = gi.search(
+        task.replace(split={"train": task.train[4:], "valid": task.train[:4], "test": task.test}),
+        FakeLLM(),
+        ["XXGS", "XXGR"],
+        budget=1.0,
+        progress=False,
+    )
+    said = f"Chosen on validation items by gi.search: {found.winner}."
+    analysis = gi.analyses.in_domain(found.test)
+    assert said in analysis.to_latex() and said in words(analysis.figure())
+    assert "optimistic" not in analysis.to_latex()
+
+
+def test_only_the_winner_counts_as_chosen_once_merged_with_a_sweep():
+    sweep = made({"1RXX": ones(9, 9), "1SXX": ones(8, 9), "1PXX": ones(3, 9)})
+    winner = sweep.select(template="1PXX")
+    next(iter(winner.runs.values()))["chosen_on"] = "valid"
+    for results in (winner + sweep, sweep + winner):
+        analysis = gi.analyses.in_domain(results, published=False)
+        assert analysis.table["method"].tolist() == ["GraphICL-S1", "GraphICL-S2", "GraphICL-searched"]
+        assert "gi.search: 1PXX." in analysis.to_latex() and "optimistic" in analysis.to_latex()
+
+
+def test_captions_name_what_a_run_used_beyond_the_paper(task):
+    task = task.replace(wording="v2", descriptions=dict.fromkeys(task.classes, "Things."))
+    extras = {"identity": {"dtype": "int8"}, "second_turn": "score", "calibrate": "mean"}
+    record = Run.of(task.describe(), method="llm", model="m", **extras)
+    truths = [task.truth(item) for item in task.test]
+    columns = {"template": "XXXX+D", "truth": truths, "predicted": truths, "status": ["ok"] * len(truths)}
+    results = make_results(task, record, task.test, columns)
+    said = "wording v2, class descriptions, int8 precision, a second turn for unread replies, calibrate=mean."
+    figures = [getattr(gi.analyses, name)(results).figure() for name in ("ranking", "confusion", "per_class")]
+    assert all(said in words(figure) for figure in [gi.heat_map(results), *figures])
+    assert "Beyond" not in gi.analyses.ranking(made({"XXXX": "1"})).to_latex()

@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+from scipy.stats import ttest_rel
+from sklearn.metrics import f1_score
+
+import graphicl_utils as gi
+from graphicl_utils.studies.varying import vary
+from tests.evaluation.conftest import made, ones, words
+from tests.fakes import FakeLLM
+
+
+@pytest.fixture
+def task(toy):
+    return gi.NodeClassification(toy.replace(nodes=toy.nodes.drop(columns="split")), embeddings="tfidf")
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "macro_f1"])
+def test_a_grid_gives_mean_sd_and_a_paired_test_across_splits(task, metric):
+    llm = FakeLLM()
+    results = vary(
+        task, llm, ["XXXX", "XXGR"], split_seed=range(4), max_demonstrations=[1, 9], progress=False
+    )
+    assert len(results.runs) == 8 and len(llm.seen) == results.predictions["prompt"].nunique() < len(results)
+
+    def score(count, seed):
+        rows = results.select(template="XXGR", max_demonstrations=count, split_seed=seed).predictions
+        return f1_score(
+            rows["truth"], rows["predicted"], average="macro" if metric == "macro_f1" else "micro"
+        )
+
+    few, many = (np.array([score(count, seed) for seed in range(4)]) for count in (1, 9))
+    analysis = gi.analyses.varied(results, metric=metric)
+    table = analysis.table.set_index(["template", "max_demonstrations"])
+    assert table.loc[
+        ("XXGR", 9), ["splits", "mean", "sd", "difference", "p_adjusted"]
+    ].tolist() == pytest.approx(
+        [4, many.mean(), many.std(ddof=1), (many - few).mean(), min(1, 2 * ttest_rel(many, few).pvalue)]
+    )
+    assert table.loc[("XXXX", 9), ["difference", "p_adjusted"]].tolist() == [0, 1]
+    assert "mean and sd over splits" in words(analysis.figure())
+    assert rf"{100 * many.mean():.2f}\% & {100 * many.std(ddof=1):.2f}" in analysis.to_latex()
+
+
+def test_splits_pair_by_their_seed_when_the_setting_thins_them(task):
+    table = gi.analyses.varied(
+        vary(task, FakeLLM(), "XXGR", shots=[1, 3], split_seed=[0, 1, 2], progress=False)
+    ).table
+    assert table[["shots", "splits"]].to_numpy().tolist() == [[1, 3], [3, 3]] and table["p_adjusted"][1] > 0
+
+
+def test_functions_are_called_by_name_and_one_split_is_tested_by_item(task):
+    def hubs(graph, anchor, candidates):
+        return graph.degrees()[candidates]
+
+    def leaves(graph, anchor, candidates):
+        return -graph.degrees()[candidates]
+
+    results = vary(
+        task, FakeLLM(), "XXGD", selectors=[{"D": hubs}, {"D": leaves}], max_demonstrations=2, progress=False
+    )
+    table = gi.analyses.varied(results, against="D:leaves").table
+    assert table["selectors"].tolist() == ["D:hubs", "D:leaves"]
+    assert table["p_adjusted"][0] == gi.stats.pairwise(results)["p"].item()
+    assert gi.stats.scores(results)["variant"].tolist() == ["selectors=D:hubs", "selectors=D:leaves"]
+
+
+def test_an_equal_gap_on_two_splits_is_not_certainty():
+    results = [
+        made({"XXXX": ones(4 + seed, 10), "1RXX": ones(5 + seed, 10)}, split_seed=seed, split=str(seed))
+        for seed in range(2)
+    ]
+    assert gi.analyses.varied(results).table.set_index("template")["p_adjusted"]["1RXX"] == 0.5
+
+
+def test_a_budget_ends_the_grid_and_a_second_call_finishes_it(task):
+    grid = {"max_demonstrations": [1, 2, 3], "progress": False}
+    with pytest.warns(gi.GraphICLWarning, match="budget"):
+        assert vary(task, FakeLLM(), "XXGR", 4, budget=gi.Budget(requests=6), **grid).stopped == "budget"
+    llm = FakeLLM()
+    assert len(vary(task, llm, "XXGR", 4, **grid)) == 12 and len(llm.seen) == 6
+
+
+@pytest.mark.parametrize(
+    ("grid", "message"),
+    [
+        ({"max_neighbors": [1, -1]}, "at least 0"),
+        ({"max_neighbours": [1]}, "max_neighbors"),
+        ({"max_neighbors": []}, "no values"),
+        ({"max_neighbors": 2}, "Give a list"),
+        ({"max_neighbors": [1], "cot": [False, True]}, "not a setting of the task"),
+    ],
+)
+def test_a_bad_grid_is_refused_before_any_request(task, grid, message):
+    llm = FakeLLM()
+    with pytest.raises(gi.GraphICLError, match=message):
+        vary(task, llm, "1RXX", **grid)
+    assert not llm.seen
