@@ -145,7 +145,7 @@ def _predictions(
         )
     written = table.column(found[0] if column is None else columns.named(table, "column", column)).tolist()
     if parse:
-        return list(map(make_reader(task.describe()), written))
+        return [reading.predicted for reading in map(make_reader(task.describe()), written)]
     exact: dict[str, Any] = {str(name): name for name in task.classes}
     if classes is not None:
         for name in classes:

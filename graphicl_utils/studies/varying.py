@@ -56,7 +56,8 @@ def vary(
         display = Bar(f"Run {number} of {len(runs)}", progress) if isinstance(progress, bool) else progress
         parts.append(sweep(changed, llm, codes, n, progress=display, **options))
         for run in parts[-1].runs.values():
-            named = {name: label for name, label in labels.items() if label not in (None, run.label(name))}
+            # A record holds a digest of a function or a file, and tables need its name.
+            named = {name: label or "default" for name, label in labels.items() if label != run.get(name)}
             run |= {"varied": list(grid), "labels": run.get("labels", {}) | named}
         if parts[-1].stopped:
             break
@@ -80,10 +81,12 @@ def _named(setting: str, values: Any) -> dict[Any, Any]:
 
 
 def _name(value: Any) -> Any:
+    if isinstance(value, str | Path) and Path(value).suffix in (".toml", ".npy"):
+        return Path(value).stem
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, Mapping):
         return " ".join(f"{key}:{_name(item)}" for key, item in value.items())[:40] or None
     if isinstance(value, list | tuple):
         return "/".join(map(str, value))[:40]
-    return value.stem if isinstance(value, Path) else getattr(value, "__name__", type(value).__name__)
+    return getattr(value, "__name__", type(value).__name__)

@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 import graphicl_utils as gi
-from graphicl_utils.runs.results.schema import describe_run, make_table
+from graphicl_utils.runs.results import Run
+from graphicl_utils.runs.results.schema import make_table
 
 TASK = {"dataset": "cora", "kind": "node", "fingerprint": "f", "classes": ["a", "b"], "choices": ["a", "b"]}
 TASK |= {"seed": 0, "split_seed": 0, "split": "s", "setting": "supervised", "ablation": None}
@@ -13,7 +14,7 @@ TASK |= dict.fromkeys(["max_neighbors", "max_demonstrations", "exclude_neighbors
 def made(hits, items=None, prompts=None, **facts):
     """Results that are right where `hits`, a string or list of 0 and 1 for each template, says."""
     facts = {"method": "llm", "model": "m", "answer": "score", "cot_form": "", "max_tokens": 0} | facts
-    run = describe_run(TASK, **facts)
+    run = Run.of(TASK, **facts)
     tables = []
     for template, right in hits.items():
         predicted = ["a" if int(hit) else "b" for hit in right]

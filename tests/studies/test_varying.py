@@ -34,9 +34,9 @@ def test_a_grid_gives_mean_sd_and_a_paired_test_across_splits(task, metric):
     assert table.loc[
         ("XXGR", 9), ["splits", "mean", "sd", "difference", "p_adjusted"]
     ].tolist() == pytest.approx(
-        [4, many.mean(), many.std(ddof=1), (many - few).mean(), min(1, 2 * ttest_rel(many, few).pvalue)]
+        [4, many.mean(), many.std(ddof=1), (many - few).mean(), ttest_rel(many, few).pvalue]
     )
-    assert table.loc[("XXXX", 9), ["difference", "p_adjusted"]].tolist() == [0, 1]
+    assert table.loc[("XXXX", 9), ["difference", "p_adjusted"]].fillna(-1).tolist() == [0, -1]
     assert "mean and sd over splits" in words(analysis.figure())
     assert rf"{100 * many.mean():.2f}\% & {100 * many.std(ddof=1):.2f}" in analysis.to_latex()
 

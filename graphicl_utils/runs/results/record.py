@@ -73,10 +73,14 @@ def variants(runs: Iterable[Run], ignoring: Collection[str] = ()) -> dict[str, s
     named = {}
     for group in peers.values():
         names = telling(group, ignoring)
-        for run in group:
-            rivals = sum(not run.differences(other) for other in group) > 1
-            words = (_say(name, run, group) for name in names)
-            named[run["id"]] = _join(run.get("arm") or "", *words, f"run {run['id']}" * rivals)
+        said = [_join(run.get("arm") or "", *(_say(name, run, group) for name in names)) for run in group]
+        for run, words in zip(group, said, strict=True):
+            # Rival files agree in every setting, and two versions of a wording file have one name.
+            alike = (
+                other for other, same in zip(group, said, strict=True) if same == words and other is not run
+            )
+            unclear = any(run.differences(other, ignoring) or not run.differences(other) for other in alike)
+            named[run["id"]] = _join(words, f"run {run['id']}" * unclear)
     return named
 
 

@@ -7,8 +7,6 @@ from typing import Any
 
 import pandas as pd
 
-from .record import Run
-
 RUN_COLUMNS = ("method", "model", "cot", "answer", "seed", "on", "dataset")
 """Settings of a run that each of its rows repeats."""
 
@@ -32,8 +30,6 @@ STATUSES = ("ok", "unparsed", "ambiguous", "cut_off", "refused", "failed")
 ITEM_COLUMNS = {"node": ["node"], "link": ["source", "target"]}
 ID_COLUMNS = {"node": "node_id", "source": "source_id", "target": "target_id"}
 """Where the graph's own ids stand, for each column of node indices."""
-
-describe_run = Run.of
 
 
 def make_table(run: Mapping[str, Any], items: Sequence[Any], columns: Mapping[str, Any]) -> pd.DataFrame:

@@ -187,7 +187,7 @@ class Results:
             if not run.get("replies", True):
                 raise DataError(f"Run {key} was saved without its replies, so it cannot be parsed again.")
             chosen = readable & (rows["run"] == key)
-            read = list(map(parsing.make_reader(run, parser).read, rows.loc[chosen, "reply"]))
+            read = list(map(parsing.make_reader(run, parser), rows.loc[chosen, "reply"]))
             rows.loc[chosen, "predicted"] = pd.array([found[0] for found in read], rows["predicted"].dtype)
             rows.loc[chosen, "status"] = pd.array([found[1] for found in read], "str")
             runs[key] = Run(run, parser=getattr(parser, "__name__", "own") if parser else parsing.VERSION)

@@ -39,8 +39,11 @@ def varied(
     check_choice("metric", metric, _METRICS)
     arms = arms_of(results, SPLITS)
     runs = [arm.settings for arm in arms if arm.method == "llm"] or [arm.settings for arm in arms]
-    names = [*runs[0].get("varied", ()), *telling(runs, SPLITS), "template"]
-    by = by or next(name for name in names if name not in SPLITS)
+    names = [*runs[0].get("varied", ()), *telling(runs, SPLITS)]
+    by = by or next(
+        (name for name in names if len({str(run.get(name)) for run in runs}) > 1 and name not in SPLITS),
+        "template",
+    )
     check_choice("by", by, sorted({"template", *(name for run in runs for name in run)} - set(SPLITS)))
     levels = {_level(group[0], by): group for group in grouped(arms, lambda arm: _level(arm, by))}
     against = next(iter(levels)) if against is None else against
@@ -120,6 +123,15 @@ def _test(arm: Arm, reference: Arm, metric: str) -> tuple[float, float]:
     pairs = [on_shared_items([ours[name], theirs[name]]) for name in ours if name in theirs]
     scores = pd.DataFrame([[by_run(one, metric).mean() for one in pair] for pair in pairs], columns=[0, 1])
     difference = (scores[0] - scores[1]).mean()
+    if (
+        arm.method == "llm"
+        and all(prompt for _, prompt, _ in arm.answers)
+        and arm.answers == reference.answers
+    ):
+        return (
+            difference,
+            np.nan,
+        )  # The same prompts are no test, and would only weaken the others' correction.
     if len(pairs) > 1:
         return difference, across_splits(scores[0], scores[1])
     return difference, paired(*pairs[0]).p if pairs and metric == "accuracy" else np.nan
