@@ -52,19 +52,15 @@ class Plan:
         if not isinstance(llm, LLM):
             raise SettingError(f"Expected a model from gi.connect(...), not {llm!r}.")
         self.task, self.llm, self.cot, self.on = task, llm, cot_form(cot), on
-        codes = (
-            task.templates if templates is None else [templates] if isinstance(templates, str) else templates
-        )
-        self.templates = list(dict.fromkeys(task.template(code) for code in codes))
+        codes = [templates] if isinstance(templates, str) else templates
+        self.templates = list(dict.fromkeys(map(task.template, task.templates if codes is None else codes)))
         self.items = task.sample(n, on) if items is None else check_items(task, items, n, on)
         if not (self.templates and self.items):
             raise SettingError("There is nothing to run. Give at least one template and one item.")
         self.answer = task.default_answer(llm, cot) if answer is None else answer
         check_choice(f"The answer mode of {llm.spec}", self.answer, llm.answers)
         if self.cot and self.answer != "generate":
-            raise SettingError(
-                f'A chain of thought has to be written out: use answer="generate", not {answer!r}.'
-            )
+            raise SettingError(f'A chain of thought is written out: use answer="generate", not {answer!r}.')
         self.reserve = task.reply_tokens(llm, self.answer, cot)
         if max_tokens is not None and self.answer != "score":
             self.reserve = check_count("max_tokens", max_tokens)
@@ -73,8 +69,7 @@ class Plan:
         surest = next((mode for mode in llm.answers if mode != "generate"), "generate")
         mode = second_turn if isinstance(second_turn, str) else surest
         self.second_turn = mode if second_turn and self.answer != "score" else ""
-        self.identity = llm.identity()
-        self.model_key = digest(self.identity)
+        self.model_key = digest(llm.identity())
         self.read = make_reader({"kind": task.kind, "classes": task.classes, "choices": task.choices})
 
     def __len__(self) -> int:
@@ -108,7 +103,7 @@ class Plan:
             self.task.describe(),
             method="llm",
             model=self.llm.name,
-            identity=self.identity,
+            identity=self.llm.identity(),
             context=self.llm.context,
             cot=bool(self.cot),
             cot_form=self.cot,

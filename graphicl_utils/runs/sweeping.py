@@ -39,13 +39,14 @@ def sweep(
     recorded: bool = True,
     second_turn: bool | str = False,
 ) -> Results:
-    """Ask `llm` about `n` items (default: all) under each template (default: the paper's).
+    """Ask `llm` about `n` items (default: all) of the part `on`, or about `items`, under each template.
 
-    A reply that is already stored is never requested again, so running a sweep again resumes it. If you
-    interrupt it, or `budget` runs out, you get the items finished so far and `results.stopped` says why.
-    `store` names a SQLite file of replies to use in place of the one under GRAPHICL_HOME. Without it, the
-    kit's recordings answer the prompts that they hold, with no reply text, unless `recorded` is false.
-    `second_turn` asks again for the final answer when a reply has none that can be read; it can name a mode.
+    `templates` defaults to the paper's. `answer` is "score", "generate" or "choice"; `cot` asks for reasoning,
+    and `max_tokens` caps a reply. `second_turn` asks once more when no answer can be read from a reply.
+    A stored reply is never requested again, so running a sweep again resumes it. If you interrupt it, or
+    `budget` runs out, you get the items finished so far and `results.stopped` says why. `progress` can be
+    False or a display. The kit's recordings answer the prompts that they hold, with no reply text, unless
+    `recorded` is false or `store` names a SQLite file to use in place of the one under GRAPHICL_HOME.
     """
     how: dict[str, Any] = {"cot": cot, "answer": answer, "max_tokens": max_tokens, "second_turn": second_turn}
     plan = Plan(task, llm, templates, n, on=on, items=items, **how)
@@ -59,14 +60,23 @@ def sweep(
         finally:
             results = running.ledger.results(running.stopped)
             display.close(results)
-    _warn(results, len(plan.items))
+    if results.stopped:
+        cause = "The budget ran out" if results.stopped == "budget" else "Interrupted"
+        warn(
+            f"{cause}: these results cover {len(results.items)} of {len(plan.items)} items. Run again to go on."
+        )
+    if errors := results.predictions.loc[results.predictions["status"] == "failed", "error"].tolist():
+        warn(
+            f"{len(errors)} of {len(results)} prompts got no answer and count as wrong; "
+            f"running again retries them. The first: {errors[0]}"
+        )
     return results
 
 
 class _Sweep:
     def __init__(self, plan: Plan, store: Store, budget: Budget | None, display: Progress) -> None:
         self.plan, self.store, self.budget, self.display = plan, store, budget, display
-        self.ledger, self._reused = Ledger(plan), 0
+        self.ledger, self._answered = Ledger(plan), 0
         self.stopped: str | None = None
         self._later: dict[str, Request] = {}
         """Second turns, and requests that another sweep is sending."""
@@ -76,24 +86,20 @@ class _Sweep:
         self._send(self._planned())
         told = False
         while self._later and not self.stopped:
-            done, waiting = self.ledger.done, list(self._later)
-            if requests := list(self._ours(self._take_later(len(waiting)))):
+            before = set(self._later)
+            if requests := list(self._ours(self._take_later(len(before)))):
                 self._send(iter(requests))
-            elif self.ledger.done == done and not self.stopped:
+            elif waiting := len(before & self._later.keys()):
                 if not told:
-                    warn(
-                        f"Another sweep is asking {len(waiting):,} of these prompts. Waiting for its replies."
-                    )
+                    warn(f"Another sweep is asking {waiting:,} of these prompts. Waiting for its replies.")
                 told = True
-                time.sleep(0.2 + len(waiting) / 5000)
+                time.sleep(0.2 + waiting / 5000)
         if not self.stopped and self.ledger.done < len(self.plan):
             raise ModelError(f"{self.plan.llm.spec} left some requests unanswered. Run again to send them.")
 
     def _planned(self) -> Iterator[Request]:
         for found in look_up(self.plan, self.store):
-            before = self.ledger.done
             self.ledger.enter(*found)
-            self._reused += self.ledger.done - before
             yield from self._ours(self._take_later(100) | found.new)
             if self.stopped:
                 return
@@ -103,12 +109,11 @@ class _Sweep:
 
     def _ours(self, requests: dict[str, Request]) -> Iterator[Request]:
         """Yield the requests that nobody else has answered or is sending, while the budget lasts."""
-        ours, before = self.store.claim(requests), self.ledger.done
+        ours = self.store.claim(requests)
         arrived = self.store.get(requests.keys() - ours)
         self._later |= {key: r for key, r in requests.items() if key not in ours and key not in arrived}
         for key, reply in arrived.items():
             self._settle(key, requests[key], reply)
-        self._reused += self.ledger.done - before
         self._show()
         for key in filter(ours.__contains__, requests):
             if self.budget is not None and not self.budget.admit(requests[key], self.plan.llm):
@@ -134,31 +139,18 @@ class _Sweep:
             self.store.put(replies)
             raise
         for key, request, outcome in keyed:
-            self._settle(key, request, outcome)
+            self._answered += self._settle(key, request, outcome)
             if self.budget is not None:
                 self.budget.settle(request, outcome)
         self._show()
 
-    def _settle(self, key: str, request: Request, outcome: Reply | Failure) -> None:
+    def _settle(self, key: str, request: Request, outcome: Reply | Failure) -> int:
+        """Enter an outcome, and return how many rows it finished."""
+        before = self.ledger.done
         if second := self.ledger.settle(key, outcome, request):
             self._later[second.key(self.plan.model_key)] = second
+        return self.ledger.done - before
 
     def _show(self) -> None:
-        self.display.update(self.ledger.done, self._reused, len(self.plan), self.ledger.results)
-
-
-def _warn(results: Results, asked: int) -> None:
-    messages = []
-    if results.stopped:
-        cause = "The budget ran out" if results.stopped == "budget" else "Interrupted"
-        messages.append(
-            f"{cause}: these results cover {len(results.items)} of {asked} items. Run again to go on."
-        )
-    errors = results.predictions.loc[results.predictions["status"] == "failed", "error"]
-    if len(errors):
-        messages.append(
-            f"{len(errors)} of {len(results)} prompts got no answer and count as wrong; "
-            f"running again retries them. The first: {errors.iloc[0]}"
-        )
-    for message in messages:
-        warn(message)
+        done = self.ledger.done
+        self.display.update(done, done - self._answered, len(self.plan), self.ledger.results)

@@ -88,6 +88,15 @@ def test_a_damaged_store_is_salvaged_with_its_loss_counted(tmp_path, damage):
     assert Store(path).get(REPLIES) == REPLIES
 
 
+def test_leftovers_in_unused_space_do_not_swell_the_count(tmp_path):
+    path = tmp_path / "replies.sqlite"
+    Store(path).put(REPLIES.items())
+    half_overwritten = b"\x03\x4d\x03" + b"a" * 32 + b"\x25\x03\x4d\x02"
+    path.write_bytes(path.read_bytes() + half_overwritten)
+    with pytest.warns(gi.GraphICLWarning, match="1,000 replies were saved and at least 0 were lost"):
+        Store(path)
+
+
 def test_a_damaged_index_never_gives_another_prompts_reply(tmp_path):
     path, (one, two) = tmp_path / "replies.sqlite", ("1" * 32, "2" * 32)
     Store(path).put([("0" * 32, Reply("zero")), (one, Reply("one")), (two, Reply("two"))])
@@ -100,7 +109,7 @@ def test_a_sweep_goes_on_from_a_store_cut_short(task, home):
     whole, path = gi.sweep(task, FakeLLM(), n=2), home / "runs" / "replies.sqlite"
     path.write_bytes(path.read_bytes()[:-100])
     llm = FakeLLM()
-    with pytest.warns(gi.GraphICLWarning, match="was damaged"):
+    with pytest.warns(gi.GraphICLWarning, match="100 bytes were cut from its end"):
         assert gi.sweep(task, llm, n=2).predictions.equals(whole.predictions)
     assert len(llm.seen) <= 1
     with closing(sqlite3.connect(path)) as db:
