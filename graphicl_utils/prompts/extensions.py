@@ -35,7 +35,8 @@ def by_letter(kind: str, given: Any, taken: Iterable[str], *arguments: str) -> d
     """Check a user's selectors or components, and return them under capital letters."""
     if not isinstance(given or {}, Mapping):
         raise SettingError(f'{kind}s= maps letters to functions, as in {{"H": function}}.')
-    functions, free = {}, set(ascii_uppercase) - set(taken)
+    functions: dict[str, Any] = {}
+    free = set(ascii_uppercase) - set(taken)
     for name, function in (given or {}).items():
         if (letter := str(name).upper()) not in free or letter in functions:
             raise SettingError(

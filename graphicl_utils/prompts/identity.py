@@ -10,14 +10,13 @@ import sys
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import cache, cached_property, partial
+from operator import methodcaller
 from pathlib import Path
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from graphicl_utils.datasets.hashing import digest
 from graphicl_utils.errors import SettingError
-
-KIT = "graphicl_utils"
 
 
 def name_of(code: Any) -> str:
@@ -67,12 +66,19 @@ def uncached(value: Any, attributes: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def is_kits(kind: type) -> bool:
+    """Say whether a class is one of the kit's own."""
+    return kind.__module__.startswith("graphicl_utils.")
+
+
 def _is_installed(module: str | None) -> bool:
     """Say whether a module is Python's, the kit's or an installed library's, whose code is known by name alone."""
     folders = Path(getattr(sys.modules.get(module or ""), "__file__", None) or "").parts
     package = str(module).partition(".")[0]
     return (
-        package in (*sys.stdlib_module_names, KIT) or "site-packages" in folders or "dist-packages" in folders
+        package in (*sys.stdlib_module_names, "graphicl_utils")
+        or "site-packages" in folders
+        or "dist-packages" in folders
     )
 
 
@@ -101,14 +107,12 @@ def _object_parts(value: Any) -> list[Any]:
     """Return what pickling would keep. A pickle's own bytes name functions only, and differ between processes."""
     kind = type(value)
     identity = getattr(kind, "_identity", None) or getattr(kind, "identity", None)
-    if identity and any(base.__module__.startswith(KIT) for base in kind.__mro__):
+    if identity and any(map(is_kits, kind.__mro__)):
         return [kind, identity(value)]  # Tasks and models fill caches as they work.
     if hasattr(kind, "__torch_function__"):  # A tensor pickles its address.
         return [value.detach().cpu().double().numpy()]
     try:
-        recipe = (
-            copyreg.dispatch_table[kind](value) if kind in copyreg.dispatch_table else value.__reduce_ex__(4)
-        )
+        recipe: Any = copyreg.dispatch_table.get(kind, methodcaller("__reduce_ex__", 4))(value)
     except Exception:  # Properties, views and locks cannot be pickled, and say so in many ways.
         recipe = kind.__name__
     if isinstance(recipe, str):
@@ -116,9 +120,8 @@ def _object_parts(value: Any) -> list[Any]:
             value.items() if isinstance(value, Mapping) else value if isinstance(value, Collection) else ()
         )
         return [recipe, *members, *(getattr(value, name, None) for name in ("fget", "__wrapped__"))]
-    maker, arguments, state, *items = (*recipe, None)
-    state = uncached(value, state) if isinstance(state, dict) else state
-    return [maker, arguments, state, *[list(some) for some in items if isinstance(some, Iterator)]]
+    parts = [list(part) if isinstance(part, Iterator) else part for part in recipe]
+    return [uncached(value, part) if isinstance(part, dict) else part for part in parts]
 
 
 def _function_parts(function: FunctionType) -> list[Any]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from graphicl_utils.datasets.hashing import digest
 from graphicl_utils.errors import SettingError
-from graphicl_utils.prompts.identity import KIT, name_of, state_digest, uncached
+from graphicl_utils.prompts.identity import is_kits, name_of, state_digest, uncached
 from graphicl_utils.prompts.templates import Template
 from graphicl_utils.prompts.wording import graph_words, wording_digest
 
@@ -59,7 +59,7 @@ def describe(task: Any) -> dict[str, Any]:
         # It has already run, so its output says more than its code could.
         quoted = task._renderer.graph
         record["transform"] = f"{name_of(transform)}:{digest(quoted.fingerprint(), graph_words(quoted))[:8]}"
-    if not type(task).__module__.startswith(KIT):
+    if not is_kits(type(task)):
         record["subclass"] = f"{name_of(type(task))}:{state_digest([type(task), _own_attributes(task)])}"
     return record
 
