@@ -35,18 +35,15 @@ def vary(
         )
     options = {name: settings.pop(name) for name in inspect.signature(sweep).parameters if name in settings}
     if listed := [name for name, value in options.items() if name != "items" and _is_several(value)]:
-        raise SettingError(
-            f"{listed[0]} is not a setting of the task. Call once for each value, and add the results."
-        )
+        raise SettingError(f"{listed[0]} is not a setting of the task. Add up a call for each value.")
     grid = {name: _named(name, values) for name, values in settings.items() if _is_several(values)}
     if not grid:
         raise SettingError("Give a list of values for a setting of the task, as in max_neighbors=[1, 2, 6].")
     codes = templates if templates is None or isinstance(templates, str) else list(templates)
     planned = {name: value for name, value in options.items() if name in inspect.signature(Plan).parameters}
     runs: dict[str, tuple[Task, dict[str, Any]]] = {}
-    for names in product(
-        *grid.values()
-    ):  # Every combination is checked before the first request is paid for.
+    # Every combination is checked before the first request is paid for.
+    for names in product(*grid.values()):
         labels = dict(zip(grid, names, strict=True))
         changed = task.replace(**settings | {name: grid[name][label] for name, label in labels.items()})
         runs.setdefault(Plan(changed, llm, codes, n, **planned).describe()["id"], (changed, labels))
@@ -57,8 +54,8 @@ def vary(
         parts.append(sweep(changed, llm, codes, n, progress=display, **options))
         for run in parts[-1].runs.values():
             # A record holds a digest of a function or a file, and tables need its name.
-            named = {name: label or "default" for name, label in labels.items() if label != run.get(name)}
-            run |= {"varied": list(grid), "labels": run.get("labels", {}) | named}
+            named = {name: label for name, label in labels.items() if label not in (None, run.get(name))}
+            run |= {"varied": list(grid), "labels": run["labels"] | named}
         if parts[-1].stopped:
             break
     return Results.merge(parts)
@@ -89,4 +86,4 @@ def _name(value: Any) -> Any:
         return " ".join(f"{key}:{_name(item)}" for key, item in value.items())[:40] or None
     if isinstance(value, list | tuple):
         return "/".join(map(str, value))[:40]
-    return getattr(value, "__name__", type(value).__name__)
+    return getattr(value, "__name__", getattr(value, "name", type(value).__name__))

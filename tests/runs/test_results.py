@@ -78,3 +78,11 @@ def test_exported_text_is_never_a_formula(task, tmp_path):
         cells = list(openpyxl.load_workbook(results.export(tmp_path / "r.xlsx")).active.iter_rows())[1]
     assert [cell.data_type for cell in cells if str(cell.value).startswith("=1+1")] == ["s"]
     assert "<b>" not in results._repr_html_()
+
+
+def test_rows_without_their_text_keep_their_answers_when_parsed_again(task, tmp_path):
+    whole = gi.sweep(task, FakeLLM(), "XXXX", n=4, answer="generate")
+    bare = gi.load_results(whole.save(tmp_path / "bare.parquet", replies=False))
+    again = (bare + whole.select(n=2)).reparse(lambda reply, choices: None)
+    assert sorted(again.predictions["status"]) == ["ok", "ok", "unparsed", "unparsed"]
+    assert [run["parser"] for run in again.runs.values()] == ["<lambda>"]

@@ -95,3 +95,19 @@ def test_a_bad_grid_is_refused_before_any_request(task, grid, message):
     with pytest.raises(gi.GraphICLError, match=message):
         vary(task, llm, "1RXX", **grid)
     assert not llm.seen
+
+
+def test_a_users_ideas_pair_with_the_plain_task_and_are_named(task):
+    def shout(graph):
+        return graph.replace(nodes=graph.nodes.assign(title=graph.nodes["title"].str.upper()))
+
+    results = vary(
+        task, FakeLLM(), "XXGR", transform=[None, shout], class_order=[None, "reversed"], progress=False
+    )
+    analysis = gi.analyses.varied(results)
+    assert analysis.table[["variant", "transform"]].to_numpy().tolist() == [
+        [variant, name] for variant in ("", "class_order=reversed") for name in ("default", "shout")
+    ]
+    assert "class_order=reversed (in part), transform=shout (in part)" in words(analysis.figure())
+    plain, loud = (results.select(transform=name, class_order=None) for name in (None, "shout"))
+    assert gi.stats.compare(loud, plain)["differs"].item() == "transform=shout against default"

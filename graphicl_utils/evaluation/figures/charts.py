@@ -99,11 +99,8 @@ def bars(counts: pd.DataFrame, title: str, caption: str) -> Figure:
     """Draw each row's counts side by side, on a logarithmic scale."""
     figure = _titled(8, 1.5 + 0.6 * len(counts), title, caption)
     axes = figure.subplots()
-    for place, (name, colour) in enumerate(zip(counts, _palette(counts.shape[1]), strict=True)):
-        step = 0.8 / counts.shape[1]
-        y = np.arange(len(counts)) - 0.4 + step * (place + 0.5)
-        axes.barh(y, counts[name].astype(float), step, color=colour, label=literal(name), log=True)
-    axes.set_yticks(range(len(counts)), [literal(name) for name in counts.index])
+    shown = counts.astype(float).rename(index=literal, columns=literal).rename_axis(None)
+    shown.plot.barh(ax=axes, width=0.8, color=_palette(counts.shape[1]), logx=True, legend=False)
     axes.invert_yaxis()
     _tidy(axes)
     _legend(figure)

@@ -49,8 +49,9 @@ class Arm:
 
     @cached_property
     def answers(self) -> set[tuple[int, str, bool]]:
-        """Each item with its prompt's digest, and whether it was right."""
-        return set(self.rows[["prompt", "correct"]].itertuples(name=None))
+        """Each item with its prompt's digest, and whether it was right. A method without prompts has none."""
+        asked = (self.rows["prompt"] != "").any()
+        return set(self.rows[["prompt", "correct"]].itertuples(name=None)) if asked else set()
 
     @property
     def accuracy(self) -> float:
@@ -113,7 +114,7 @@ def distinct(arms: Sequence[Arm]) -> list[Arm]:
     """Keep one of the arms that asked the same prompts and got the same answers, whatever their settings."""
     kept = {}
     for group in grouped(arms, lambda arm: (arm.settings["model"], arm.settings.get("arm"), arm.template)):
-        if len(group) == 1 or any((arm.rows["prompt"] == "").all() for arm in group):
+        if len(group) == 1 or not all(arm.answers for arm in group):
             kept |= {arm: arm for arm in group}
             continue
         fullest = sorted(group, key=lambda arm: -len(arm.answers))

@@ -56,7 +56,7 @@ def caveats(arms: Sequence[Arm]) -> list[Caveat]:
 def _beyond(arm: Arm) -> Iterator[str]:
     run, (code, _, options) = arm.settings, arm.template.partition("+")
     model = run.get("identity", {})
-    if (wording := run.get("labels", {}).get("wording", "v1")) not in ("v1", "default"):
+    if (wording := run.get("labels", {}).get("wording", "v1")) != "v1":
         yield f"wording {wording}"
     if run.get("described") or "D" in options:
         yield "class descriptions"

@@ -56,9 +56,9 @@ def paired_interval(arm: Arm, other: Arm) -> tuple[float, float]:
     return max(-1.0, float(gaps.mean() - half)), min(1.0, float(gaps.mean() + half))
 
 
-def across_splits(ours: pd.Series, theirs: pd.Series) -> float:
-    """Return the p of a paired t-test on each split's score."""
-    gaps = (ours - theirs).round(12)
+def across_splits(gaps: pd.Series) -> float:
+    """Return the p of a paired t-test, given the difference of the scores on each split."""
+    gaps = gaps.round(12)
     if gaps.nunique() == 1:  # With no spread t is infinite, however few the splits.
         return _sign_p(int((gaps > 0).sum()), int((gaps < 0).sum()))
     return float(stats.ttest_1samp(gaps, 0).pvalue)

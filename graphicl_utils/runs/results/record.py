@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from graphicl_utils import __version__
@@ -63,6 +64,25 @@ class Run(dict[str, Any]):
     def fork(self, *content: object, **entries: Any) -> Run:
         """Return the record of another run, which `content` and these entries tell from this one."""
         return Run(self, **entries, id=digest(self["id"], *content)[:12])
+
+
+def marks(task: Task) -> dict[str, Any]:
+    """Return what a record notes beside its digests: marks to recognise the graph by, and the wording's name.
+
+    Samples of the texts, edges and ids are digested apart, so that a changed copy of a graph still shares one.
+    """
+    graph, wording = task.graph, task.settings.wording
+    nodes, edges = graph.nodes.iloc[:: len(graph) // 200 + 1], graph.edges[:: len(graph.edges) // 200 + 1]
+    samples = {"texts": nodes[["title", "body"]].to_numpy().tolist(), "edges": edges.tolist()}
+    # Any graph may count its nodes 0, 1, 2 or n1, n2, n3.
+    if not nodes["id"].str.fullmatch(rf"\D*\d{{1,{len(str(len(graph)))}}}").all():
+        samples["ids"] = nodes["id"].tolist()
+    name = Path(wording).stem if isinstance(wording, str | Path) else "of one's own" if wording else "v1"
+    return {
+        "graph": {part: digest(len(graph), sample)[:8] for part, sample in samples.items() if sample},
+        "labels": {"wording": name},
+        "described": bool(task.wording.get("describe_classes") and task.descriptions),
+    }
 
 
 def variants(runs: Iterable[Run], ignoring: Collection[str] = ()) -> dict[str, str]:

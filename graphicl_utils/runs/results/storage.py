@@ -20,9 +20,7 @@ _KEY = b"graphicl.results"
 def write(path: PathLike, predictions: pd.DataFrame, header: dict[str, Any]) -> Path:
     target = Path(path).expanduser()
     if target.suffix != ".parquet":
-        raise SettingError(
-            f"Results are saved as Parquet, so end {target} in .parquet. For CSV, use export()."
-        )
+        raise SettingError(f"Results are saved as Parquet: end {target} in .parquet. For CSV, use export().")
     table = pa.Table.from_pandas(predictions, preserve_index=False)
     metadata = {**table.schema.metadata, _KEY: json.dumps({"version": VERSION, **header})}
     with atomic(target) as scratch:

@@ -9,8 +9,6 @@ from typing import Any
 import pandas as pd
 from jinja2 import Template
 
-from graphicl_utils.datasets.graph import TextGraph
-from graphicl_utils.datasets.hashing import digest
 from graphicl_utils.errors import DataError, SettingError, check_choice
 from graphicl_utils.files import PathLike
 from graphicl_utils.prompts.tasks import Task
@@ -18,7 +16,7 @@ from graphicl_utils.prompts.templates import parse_template
 from graphicl_utils.runs import parsing
 
 from . import storage
-from .record import Run
+from .record import Run, marks
 from .schema import ID_COLUMNS, ITEM_COLUMNS, is_correct, make_table, origin_of
 from .spreadsheets import write_table
 from .summary import summarize
@@ -55,9 +53,7 @@ class Results:
     ) -> Results:
         """Wrap another method's predictions (a class, or None, for each item). `facts` join the run's record."""
         if len(items) != len(predicted):
-            raise SettingError(
-                f"There are {len(items)} items but {len(predicted)} predictions. Give one for each."
-            )
+            raise SettingError(f"{len(items)} items have {len(predicted)} predictions. Give one for each.")
         for value in set(predicted) - {None}:
             check_choice("A prediction", value, task.classes)
         run = Run.of(task.describe(), method=method, **facts)
@@ -106,9 +102,8 @@ class Results:
         """Move the rows of some runs, by their ids, under other records."""
         moved = {**self.runs, **records}
         ids = self.predictions["run"].map({key: run["id"] for key, run in moved.items()}).astype("str")
-        return Results(
-            self.predictions.assign(run=ids), {run["id"]: run for run in moved.values()}, self.stopped
-        )
+        runs = {run["id"]: run for run in moved.values()}
+        return Results(self.predictions.assign(run=ids), runs, self.stopped)
 
     def _winners(self, key: str) -> list[str]:
         """Return the run's templates that a search chose. Once a run is merged, it may hold others too."""
@@ -176,15 +171,15 @@ class Results:
     def reparse(self, parser: Any = None) -> Results:
         """Read the generated replies again, with no model. `parser(reply, choices)` returns a choice or None.
 
-        Rows that a second turn answered keep that answer, as do those that came from a recording, with no text.
+        A row keeps its answer if a second turn gave it, or if it has no text, as a recorded row has none.
         """
         rows, runs = self.predictions.copy(), dict(self.runs)
-        readable = rows["status"].isin(["ok", "unparsed", "ambiguous"]) & ~rows["second_turn"]
-        readable &= (rows["origin"] != "recorded") | (rows["reply"] != "")
+        written = rows["reply"] != ""
+        readable = written & rows["status"].isin(["ok", "unparsed", "ambiguous"]) & ~rows["second_turn"]
         for key, run in self.runs.items():
             if run["answer"] not in ("generate", "choice"):
                 continue
-            if not run.get("replies", True):
+            if not run.get("replies", True) and not written[rows["run"] == key].any():
                 raise DataError(f"Run {key} was saved without its replies, so it cannot be parsed again.")
             chosen = readable & (rows["run"] == key)
             read = list(map(parsing.make_reader(run, parser), rows.loc[chosen, "reply"]))
@@ -204,12 +199,11 @@ class Results:
         return write_table(self.predictions.rename(columns={"node_id": "id"}), path)
 
     def _headline(self) -> str:
-        facts = {
-            key: sorted({str(run[key]) for run in self.runs.values()} - {""}) for key in ("dataset", "model")
-        }
-        words = [*facts["dataset"], *facts["model"], origin_of(self.predictions["origin"])]
-        words += [f"{len(self.items):,} items", f"{self.predictions['template'].nunique()} templates"]
-        if failed := (self.predictions["status"] == "failed").sum():
+        rows = self.predictions
+        names = dict.fromkeys(run[key] for key in ("dataset", "model") for run in self.runs.values())
+        words = [*filter(None, [*names, origin_of(rows["origin"])])]
+        words += [f"{len(self.items):,} items", f"{rows['template'].nunique()} templates"]
+        if failed := (rows["status"] == "failed").sum():
             words.append(f"{failed:,} failed requests counted as wrong")
         return ", ".join([*words, f"stopped early ({self.stopped})"] if self.stopped else words)
 
@@ -238,28 +232,8 @@ def make_results(
     rows, ids = make_table(run, items, columns), task.graph.nodes["id"]
     for column in ITEM_COLUMNS[task.kind]:
         rows.insert(rows.columns.get_loc("truth"), ID_COLUMNS[column], ids.array[rows[column].to_numpy()])
-    record = Run(run, graph=_marks(task.graph), origin=origin_of(rows["origin"]) or run["origin"])
-    if (wording := task.settings.wording) not in (None, "v1"):
-        record["labels"] = {
-            "wording": Path(wording).stem if isinstance(wording, str | Path) else "of one's own"
-        }
-    if task.wording.get("describe_classes") and task.descriptions:
-        record["described"] = True
+    record = Run(run, **marks(task), origin=origin_of(rows["origin"]) or run["origin"])
     return Results(rows, {record["id"]: record}, stopped)
-
-
-def _marks(graph: TextGraph) -> dict[str, str]:
-    """Digest samples of the texts, edges and ids apart. A changed copy of a graph still shares one of them."""
-    nodes, edges = graph.nodes.iloc[:: len(graph) // 200 + 1], graph.edges[:: len(graph.edges) // 200 + 1]
-    numbered = nodes["id"].str.fullmatch(rf"\D*\d{{1,{len(str(len(graph)))}}}").all()
-    samples = {
-        "texts": nodes[["title", "body"]].to_numpy().tolist(),
-        "edges": edges.tolist(),
-        "ids": []
-        if numbered
-        else nodes["id"].tolist(),  # Any graph may count its nodes 0, 1, 2 or n1, n2, n3.
-    }
-    return {name: digest(len(graph), sample)[:8] for name, sample in samples.items() if sample}
 
 
 def load_results(*paths: PathLike) -> Results:
@@ -268,8 +242,6 @@ def load_results(*paths: PathLike) -> Results:
     for path in (Path(path).expanduser() for path in paths):
         files += sorted(path.glob("[!.]*.parquet")) if path.is_dir() else [path]
     if not files:
-        raise DataError(
-            f"No results in {[str(path) for path in paths]}. Give files written by results.save()."
-        )
+        raise DataError(f"No results in {list(map(str, paths))}. Give files written by results.save().")
     tables = map(storage.read, files)
     return Results.merge(Results(rows, header["runs"], header["stopped"]) for rows, header in tables)

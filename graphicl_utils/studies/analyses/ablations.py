@@ -11,13 +11,11 @@ import pandas as pd
 from graphicl_utils.errors import SettingError
 from graphicl_utils.evaluation.stats.arms import SEEDS, Arm, Given, arms_of, average, grouped, renamed
 from graphicl_utils.evaluation.stats.pairing import on_shared_items
-from graphicl_utils.evaluation.stats.scoring import score
-from graphicl_utils.evaluation.stats.testing import judge, paired
 from graphicl_utils.prompts.templates import SELECTORS, Template, parse_template
 from graphicl_utils.runs.results import Run
 
 from .analysis import Analysis
-from .parts import PAIRED, beside, dot_plot, model_runs, paper_rows, usual_notes
+from .parts import PAIRED, against, beside, dot_plot, model_runs, paper_rows, usual_notes
 
 _COT = ("cot", "cot_form", "max_tokens", "answer", "thinking", "second_turn", "arm")
 
@@ -31,7 +29,7 @@ def hops(results: Given, *, published: bool = True) -> Analysis:
             family = sorted(on_shared_items(family), key=lambda arm: parse_template(arm.template).hop)
             bare = None if parse_template(family[0].template).hop else family[0]
             pairs += [(arm, None if arm is bare else bare) for arm in family]
-    table = _against(pairs, arms)
+    table = against(pairs, arms)
     table["gain"] = [
         arm.accuracy / bare.accuracy - 1 if bare and bare.accuracy else np.nan for arm, bare in pairs
     ]
@@ -69,7 +67,7 @@ def cot(results: Given, *, published: bool = True) -> Analysis:
         raise SettingError(
             'These results hold no chain of thought. Give a sweep with cot=True and one with answer="generate".'
         )
-    table = _against(list(pairs.values()), arms)
+    table = against(list(pairs.values()), arms)
     shown = [arm for arm, _ in pairs.values()]
     table.insert(table.columns.get_loc("template") + 1, "cot", list(map(_request, shown)))
     table = table.join(pd.DataFrame([_costs(arm) for arm in shown]))
@@ -88,15 +86,6 @@ def cot(results: Given, *, published: bool = True) -> Analysis:
         ["template", "model", "variant"], ["request"], lambda t: t.assign(request="CoT: " + t["cot"])
     )
     return Analysis("Chain of thought", table, notes + usual_notes(table, arms), draw)
-
-
-def _against(pairs: list[tuple[Arm, Arm | None]], arms: list[Arm]) -> pd.DataFrame:
-    """Return each arm's row, with its test against its reference if it has one."""
-    outcomes = {at: paired(arm, other) for at, (arm, other) in enumerate(pairs) if other}
-    tests = (
-        judge(list(outcomes.values())).set_axis(list(outcomes))[["difference", "p_adjusted"]].astype(float)
-    )
-    return pd.DataFrame([score(arm, arms) for arm, _ in pairs]).drop(columns="method").join(tests)
 
 
 def _counterparts(reasoning: list[Arm], runs: list[list[Arm]]) -> dict[str, Arm]:

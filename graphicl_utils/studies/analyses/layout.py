@@ -87,18 +87,15 @@ def cell(column: str, value: Any) -> str:
 
 
 def latex(shown: pd.DataFrame, words: str) -> str:
-    def row(cells: Any) -> str:
-        return " & ".join(str(text).translate(_LATEX) for text in cells) + r" \\"
-
     numeric = [cells.str.fullmatch(r"|[<+-]?[\d,.]+%?( .*)?").all() for _, cells in shown.items()]
+    escaped = shown.map(_escaped).rename(columns=_escaped).style.hide()
+    options: dict[str, Any] = (
+        {"environment": "longtable"} if len(shown) > _LONG else {"position_float": "centering"}
+    )
     columns = "".join("r" if is_number else "l" for is_number in numeric)
-    head = [r"\toprule", row(shown.columns), r"\midrule"]
-    body = [*map(row, shown.to_numpy()), r"\bottomrule"]
-    title = rf"\caption{{{words.translate(_LATEX)}}}"
-    if len(shown) > _LONG:
-        lines = [rf"\begin{{longtable}}{{{columns}}}", title + r" \\", *head, r"\endfirsthead"]
-        lines += [*head, r"\endhead", *body, r"\end{longtable}"]
-    else:
-        lines = [r"\begin{table}", r"\centering\small", title, rf"\begin{{tabular}}{{{columns}}}"]
-        lines += [*head, *body, r"\end{tabular}", r"\end{table}"]
-    return "\n".join(lines) + "\n"
+    text = escaped.to_latex(column_format=columns, caption=_escaped(words), hrules=True, **options)
+    return text.replace("\\centering", "\\centering\\small", 1)
+
+
+def _escaped(text: object) -> str:
+    return str(text).translate(_LATEX)

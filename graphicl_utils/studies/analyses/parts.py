@@ -13,6 +13,8 @@ from graphicl_utils.evaluation.figures.charts import dots
 from graphicl_utils.evaluation.stats.arms import Arm, grouped, join_words
 from graphicl_utils.evaluation.stats.caveats import caveats
 from graphicl_utils.evaluation.stats.opponents import vote_for
+from graphicl_utils.evaluation.stats.scoring import score
+from graphicl_utils.evaluation.stats.testing import judge, paired
 from graphicl_utils.prompts.templates import parse_template
 
 from . import layout
@@ -27,6 +29,13 @@ def model_runs(arms: Sequence[Arm]) -> list[list[Arm]]:
     if not runs:
         raise SettingError("These results hold no model's answers. Give the results of gi.sweep.")
     return runs
+
+
+def against(pairs: Sequence[tuple[Arm, Arm | None]], arms: Sequence[Arm]) -> pd.DataFrame:
+    """Return each arm's row, with its test against its reference if it has one."""
+    outcomes = {at: paired(arm, other) for at, (arm, other) in enumerate(pairs) if other}
+    tests = judge(list(outcomes.values())).set_axis(list(outcomes))[["difference", "p_adjusted"]]
+    return pd.DataFrame(score(arm, arms) for arm, _ in pairs).drop(columns="method").join(tests.astype(float))
 
 
 def paper_rows(arms: Sequence[Arm], *tables: int) -> pd.DataFrame:

@@ -13,13 +13,11 @@ from graphicl_utils.errors import SettingError, check_choice
 from graphicl_utils.evaluation.stats.arms import Arm, Given, arms_of, average
 from graphicl_utils.evaluation.stats.opponents import vote_for
 from graphicl_utils.evaluation.stats.pairing import on_shared_items
-from graphicl_utils.evaluation.stats.scoring import identify, interval
-from graphicl_utils.evaluation.stats.testing import Outcome, judge, paired
 from graphicl_utils.prompts.templates import SELECTORS, Template, parse_template
 
 from . import layout
 from .analysis import Analysis
-from .parts import PAIRED, beside, dot_plot, model_runs, paper_rows, usual_notes
+from .parts import PAIRED, against, beside, dot_plot, model_runs, paper_rows, usual_notes
 
 _FIELDS = {"neighbors": "neighbor_selector", "demonstrations": "demonstration_selector"}
 
@@ -32,32 +30,21 @@ def selectors(results: Given, role: str = "neighbors", *, published: bool = True
     """
     check_choice("role", role, _FIELDS)
     arms = arms_of(results)
-    rows: list[dict[str, Any]] = []
-    outcomes: dict[int, Outcome] = {}
-    for run in model_runs(arms):
-        if not (by_letter := _matched(run, _FIELDS[role])):
-            continue
-        pooled = {letter: average(members) for letter, members in by_letter.items()}
-        changed, first = _changed(by_letter), next(iter(pooled.values()))
-        for letter, arm in pooled.items():
-            if arm is not first:
-                outcomes[len(rows)] = paired(arm, first)
-            votes = [vote_for(member, arms) for member in by_letter[letter]]
-            row = {**identify(arm), "selector": SELECTORS.get(letter, letter), "templates": len(votes)}
-            row |= {
-                **interval(arm.hits),
-                "vote": np.mean([vote.accuracy if vote else np.nan for vote in votes]),
-            }
-            on_changed = changed.loc[(changed["letter"] == letter) & changed["differs"], "correct"]
-            row |= {"differing": len(on_changed) / len(arm.rows), "prompts_differing": len(on_changed)}
-            rows.append({**row, "accuracy_differing": on_changed.astype(float).mean()})
+    pairs: list[tuple[Arm, Arm | None]] = []
+    rows = []
+    for by_letter in filter(None, (_matched(run, _FIELDS[role]) for run in model_runs(arms))):
+        changed, first = _changed(by_letter), len(pairs)
+        for letter, members in by_letter.items():
+            arm = average(members, SELECTORS.get(letter, letter))
+            pairs.append((arm, pairs[first][0] if len(pairs) > first else None))
+            votes = [vote.accuracy if (vote := vote_for(member, arms)) else np.nan for member in members]
+            right = changed.loc[(changed["letter"] == letter) & changed["differs"], "correct"].astype(float)
+            row = {"vote": np.mean(votes), "templates": len(members), "differing": len(right) / len(arm.rows)}
+            rows.append(row | {"prompts_differing": len(right), "accuracy_differing": right.mean()})
     if not rows:
         example = "1RXX and 1SXX" if role == "neighbors" else "XXGR and XXGS"
-        raise SettingError(
-            f"No two templates here differ only in their selector of {role}. Run, say, {example}."
-        )
-    tests = judge(list(outcomes.values())).set_axis(list(outcomes))[["difference", "p_adjusted"]]
-    table = pd.DataFrame(rows).drop(columns=["method", "template"]).join(tests)
+        raise SettingError(f"No two templates differ only in their selector of {role}. Run, say, {example}.")
+    table = against(pairs, arms).rename(columns={"template": "selector"}).assign(**pd.DataFrame(rows))
     theirs = paper_rows(arms if published and role == "neighbors" else [], 6)
     table = beside(table, theirs.assign(selector=theirs["method"]))
     notes = [

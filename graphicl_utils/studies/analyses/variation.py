@@ -39,10 +39,14 @@ def varied(
     check_choice("metric", metric, _METRICS)
     arms = arms_of(results, SPLITS)
     runs = [arm.settings for arm in arms if arm.method == "llm"] or [arm.settings for arm in arms]
-    names = [*runs[0].get("varied", ()), *telling(runs, SPLITS)]
-    by = by or next(
-        (name for name in names if len({str(run.get(name)) for run in runs}) > 1 and name not in SPLITS),
-        "template",
+    differing = {name for run in runs for name in run.differences(runs[0], SPLITS)}
+    by = (
+        by
+        or [
+            *(name for name in runs[0].get("varied", ()) if name in differing),
+            *telling(runs, SPLITS),
+            "template",
+        ][0]
     )
     check_choice("by", by, sorted({"template", *(name for run in runs for name in run)} - set(SPLITS)))
     levels = {_level(group[0], by): group for group in grouped(arms, lambda arm: _level(arm, by))}
@@ -57,16 +61,8 @@ def varied(
     for line in lines_of:
         reference = next((arm for arm in line if _level(arm, by) == against), None)
         for arm in line:
-            test = _test(arm, reference, metric) if reference and arm is not reference else (np.nan, np.nan)
-            rows.append(
-                {
-                    **identify(arm),
-                    by: _level(arm, by),
-                    **_spread(arm, metric),
-                    "difference": test[0],
-                    "p": test[1],
-                }
-            )
+            row = identify(arm) | {by: _level(arm, by)} | _spread(arm, metric)
+            rows.append(row | _test(arm, reference, metric))
     table = pd.DataFrame(rows)
     tested = table.pop("p").dropna()
     table["p_adjusted"] = pd.Series(adjust(tested), tested.index, float)
@@ -78,10 +74,8 @@ def varied(
     title = f"{_METRICS[metric]} by {by}"
 
     def draw(analysis: Analysis) -> Figure:
-        shown = table.assign(accuracy=table["mean"], vote=np.nan)
-        shown["series"] = [
-            name or title for name in labels(table, [n for n in (*_SERIES, "origin") if n != by])
-        ]
+        series = labels(table, [name for name in (*_SERIES, "origin") if name != by])
+        shown = table.assign(accuracy=table["mean"], vote=np.nan, series=[name or title for name in series])
         bars = ", with 95% interval" * (metric == "accuracy")
         if table["sd"].notna().any():
             shown["low"], shown["high"] = table["mean"] - table["sd"], table["mean"] + table["sd"]
@@ -109,29 +103,20 @@ def _spread(arm: Arm, metric: str) -> dict[str, Any]:
     parts = list(_splits(arm).values())
     scores = pd.Series([by_run(part, metric).mean() for part in parts]) if parts[1:] else by_run(arm, metric)
     ends = interval(arm.hits) if metric == "accuracy" and len(scores) == 1 else {}
-    sizes = {"splits": len(parts), "n": min(len(part.hits) for part in parts)}
-    return (
-        sizes
-        | {"mean": scores.mean(), "sd": scores.std()}
-        | {end: ends.get(end, np.nan) for end in ("low", "high")}
-    )
+    row = {"splits": len(parts), "n": min(len(part.hits) for part in parts), "mean": scores.mean()}
+    return row | {"sd": scores.std(), "low": ends.get("low", np.nan), "high": ends.get("high", np.nan)}
 
 
-def _test(arm: Arm, reference: Arm, metric: str) -> tuple[float, float]:
+def _test(arm: Arm, reference: Arm | None, metric: str) -> dict[str, float]:
     """Return the difference and its p, on the splits that both have and, in each, on the items that both have."""
-    ours, theirs = _splits(arm), _splits(reference)
+    ours, theirs = _splits(arm), _splits(reference) if reference and reference is not arm else {}
     pairs = [on_shared_items([ours[name], theirs[name]]) for name in ours if name in theirs]
-    scores = pd.DataFrame([[by_run(one, metric).mean() for one in pair] for pair in pairs], columns=[0, 1])
-    difference = (scores[0] - scores[1]).mean()
-    if (
-        arm.method == "llm"
-        and all(prompt for _, prompt, _ in arm.answers)
-        and arm.answers == reference.answers
-    ):
-        return (
-            difference,
-            np.nan,
-        )  # The same prompts are no test, and would only weaken the others' correction.
-    if len(pairs) > 1:
-        return difference, across_splits(scores[0], scores[1])
-    return difference, paired(*pairs[0]).p if pairs and metric == "accuracy" else np.nan
+    gaps = pd.Series([by_run(a, metric).mean() - by_run(b, metric).mean() for a, b in pairs], dtype=float)
+    # The same prompts are no test, and would only weaken the others' correction.
+    if not pairs or all(a.answers and a.answers == b.answers for a, b in pairs):
+        p = np.nan
+    elif len(pairs) > 1:
+        p = across_splits(gaps)
+    else:
+        p = paired(*pairs[0]).p if metric == "accuracy" else np.nan
+    return {"difference": gaps.mean(), "p": p}
