@@ -102,9 +102,8 @@ class Ledger:
             run["parser"] = versions.pop() if len(versions) == 1 else sorted(versions, key=str)
             if "recorded" in columns["origin"]:
                 run["replies"] = False
-        return make_results(
-            self.plan.task, run, [self.plan.items[r // width] for r in rows], columns, stopped
-        )
+        items = [self.plan.items[row // width] for row in rows]
+        return make_results(self.plan.task, run, items, columns, stopped)
 
     def _read(self, outcome: Reply | Failure) -> Answer:
         if isinstance(outcome, Failure):
@@ -118,5 +117,6 @@ class Ledger:
         if outcome.scores:
             return Answer(self.run["classes"][outcome.scores.index(max(outcome.scores))], "ok", *kept)
         if outcome.finish == "stop":
-            return Answer(*self.plan.read(outcome.text), *kept)
+            predicted, status = self.plan.read(outcome.text)
+            return Answer(predicted, status, *kept)
         return Answer(None, "cut_off" if outcome.finish == "length" else "refused", *kept)

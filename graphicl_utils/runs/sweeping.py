@@ -62,9 +62,8 @@ def sweep(
             display.close(results)
     if results.stopped:
         cause = "The budget ran out" if results.stopped == "budget" else "Interrupted"
-        warn(
-            f"{cause}: these results cover {len(results.items)} of {len(plan.items)} items. Run again to go on."
-        )
+        share = f"{len(results.items)} of {len(plan.items)}"
+        warn(f"{cause}: these results cover {share} items. Run again to go on.")
     if errors := results.predictions.loc[results.predictions["status"] == "failed", "error"].tolist():
         warn(
             f"{len(errors)} of {len(results)} prompts got no answer and count as wrong; "

@@ -55,13 +55,14 @@ _FILLER = rf"(?:[ :(-]|{_IDLE}|\w+\.(?={MARK}))*+"
 _LABEL = rf"(?:^|{_any('the my final best top predicted correct likely')} ){_NOUN} ?[:=-]"
 _LABEL += r"|\banswer(?::| is\b| would be\b)"
 _STATEMENT = (
-    rf"{_NOUN}(?:[:=]|(?: (?:for|of|that|here)\b[^,:]{{0,80}}?)? (?:is|would be)\b)"
+    rf"{_NOUN}(?:[:=]|(?: (?:for|of|that|here)\b[^,:.\n]{{0,80}}?)? (?:is|would be)\b)"
     r"|\b(?:belongs?|falls?|fits?|points?)(?: \w+)? (?:to|in|into|under|within)\b"
     r"|\b(?:classif|categori[sz]|label|assign|plac)\w*(?: \w+){0,4}? (?:as|under|in|into|to)\b"
     r"|\bi(?: would| will|'d|'ll)? (?:choose|pick|select|predict|go with|say|answer)\b"
 )
 LABELLED = re.compile(rf"(?:{_LABEL}){_FILLER}{MARK}$")
-STATED = re.compile(rf"(?:{_STATEMENT}|(?:\bis|'s){_FILLER}(?:(?:more )?about|related to)){_FILLER}{MARK}$")
+_ABOUT = rf"\bis in\b|(?:\bis|'s){_FILLER}(?:(?:more )?about|related to)"
+STATED = re.compile(rf"(?:{_STATEMENT}|{_ABOUT}){_FILLER}{MARK}$")
 IT_IS = re.compile(rf"\b(?:it|this)(?: is|'s){_FILLER}{MARK}$")
 PRAISED = re.compile(
     r"(?: category)? (?:(?:is|seems|would be)(?: \w+){0,2} (?:the|my) "

@@ -42,7 +42,9 @@ def mark_classes(text: str, classes: tuple[str, ...]) -> tuple[str, list[Mention
         start, end = match.span()
         if start < end and "".join(letters[start:end]) == match[0]:
             letters[start:end] = [MARK, *[""] * (end - start - 1)]
-            mentions[start] = Mention(name, casual=match[0][0].islower() and name[0].isupper())
+            # A class in lower case, such as "special", shows by its article that it is an ordinary word.
+            ordinary = name[0].isupper() or text.endswith((" a ", " an "), 0, start)
+            mentions[start] = Mention(name, casual=match[0][0].islower() and ordinary)
     return plain("".join(letters)), [mentions[start] for start in sorted(mentions)]
 
 
