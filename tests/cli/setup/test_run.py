@@ -88,6 +88,14 @@ def test_a_changed_pin_reinstalls_and_a_changed_comment_does_not(kit, run):
     assert alpha(kit) == "2"
 
 
+def test_an_environment_from_the_first_release_is_taken_as_it_is(kit, run):
+    state = {"version": 1, "folder": str(kit / ".venv"), "made_here": True, "torch": False, "extras": []}
+    state |= {"packages": ["alpha==1", "jupyterlab==1"], "project": '["1", null]'}
+    (kit / ".venv" / "graphicl.json").write_text(json.dumps(state))
+    done = run(kit, "sweep")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 def test_a_half_written_package_is_installed_again(kit, run):
     env = Environment(kit)
     env.remember(env.state()._replace(packages=[]))
