@@ -31,6 +31,11 @@ class Request:
     group: int = 0
     """Requests of one group are about one item, so they share a prefix. They arrive together."""
 
+    @property
+    def size(self) -> int:
+        """The characters in its messages."""
+        return sum(len(message["content"]) for message in self.messages)
+
     def key(self, model: str) -> str:
         """Return the stored reply's key, given the digest of the model's identity."""
         return digest(model, self.messages, self.answer, self.choices, self.prefix, self.max_tokens)[:32]

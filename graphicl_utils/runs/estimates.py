@@ -146,9 +146,9 @@ class _Census:
                 self.keys[step.template].append(step.key)
             for key, request in found.requests.items():
                 if (reply := found.stored.get(key)) is None:
-                    size = self._sizes[key] = sum(len(message["content"]) for message in request.messages)
+                    self._sizes[key] = request.size
                     if len(self._sizes) <= COUNTED:
-                        sums.update(size=size, tokens=plan.llm.count_tokens(request.messages))
+                        sums.update(size=request.size, tokens=plan.llm.count_tokens(request.messages))
                 elif reply.prompt_tokens:
                     sums.update(replies=1, written=reply.completion_tokens)
                     if sums["replies"] <= COUNTED:

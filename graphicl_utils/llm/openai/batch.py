@@ -10,7 +10,6 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
 from typing import Any
 
 from filelock import FileLock, Timeout
@@ -26,8 +25,8 @@ from .session import MALFORMED, Session
 PATH = "/v1/chat/completions"
 MOST_REQUESTS, MOST_BYTES = 50_000, 200_000_000
 """The service's limits on one file."""
-HELD = 250_000
-"""The most requests kept in memory. More are taken as batches end."""
+HELD = 1_000_000_000
+"""About the most characters of prompts kept in memory. More are taken as batches end."""
 PAUSE = 30.0
 """Seconds between looks at the batches."""
 
@@ -68,8 +67,10 @@ class Batches:
                     time.sleep(PAUSE)
 
     def _take(self, waiting: Iterator[Request]) -> bool:
-        for request in islice(waiting, HELD - len(self.wanted)):
+        held = sum(request.size for request in self.wanted.values())
+        while held < HELD and (request := next(waiting, None)):
             self.wanted[request.key(self.model)] = request
+            held += request.size
         return bool(self.wanted)
 
     def _awaited(self) -> list[Job]:

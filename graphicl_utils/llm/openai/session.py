@@ -65,7 +65,9 @@ class Session:
         # Gateways that have already sent 200 put the provider's error in the body.
         if status != 200 or answer.get("error"):
             return judge(status, answer.get("error"), self.endpoint)
-        expected = len(self.chat.encode(request.messages)) if self.chat else least_count(request.messages)
+        expected = 0  # OpenAI and vLLM refuse a long prompt and never cut it, which spares the counting.
+        if self.endpoint.server.kind not in ("openai", "vllm"):
+            expected = len(self.chat.encode(request.messages)) if self.chat else least_count(request.messages)
         window = self.endpoint.ollama_window if answer.get("system_fingerprint") == "fp_ollama" else None
         return read_reply(request, answer, refused, expected, window)
 

@@ -70,7 +70,7 @@ def test_answers_in_any_order_meet_their_prompts(server, connect, records):
 
 def test_files_keep_to_the_size_limit_and_memory_to_its_own(server, connect, monkeypatch):
     monkeypatch.setattr(batch, "MOST_BYTES", 700)
-    monkeypatch.setattr(batch, "HELD", 6)
+    monkeypatch.setattr(batch, "HELD", 6 * len("Question 0"))
     taken, answered = [], 0
     for found in connect(batch=True).run(taken.append(r) or r for r in questions(15)):
         assert len(taken) - answered <= 6
