@@ -150,10 +150,8 @@ def rehearse(n: int, stand_in: Path, reopen: bool) -> dict[str, float]:
     while runs[-1]["code"] and len(runs) < 6:
         runs.append(run(command, home, server))
     [figure] = home.glob("runs/*/figure3.png")
-    if (
-        server.stored != server.answered
-        or len(gi.load_results(figure.parent / "results-node.parquet")) != prompts
-    ):
+    rows = gi.load_results(figure.parent / "results-node.parquet").predictions
+    if server.stored != server.answered or len(rows.query("method == 'llm' and status == 'ok'")) != prompts:
         sys.exit("The finished run lacks some replies.")
     clock, cpu = (sum(one[name] for one in runs) for name in ("clock", "cpu"))
     again = [run(command, home, server)] if reopen else []
