@@ -37,6 +37,8 @@ TEST_NODES, TEMPLATES = 3944, 55
 KILLS = (0.1, 0.3)
 """The command is killed when the server has answered these shares of the prompts."""
 CITES = "Pubmed-Diabetes.DIRECTED.cites.tab"
+REDRAW = """import sys, graphicl_utils as gi
+gi.heat_map(gi.load_results(sys.argv[1]).select(method="llm"), baseline=0.9018).savefig(sys.argv[2])"""
 
 
 def write_stand_in(real: Path, folder: Path) -> None:
@@ -150,11 +152,12 @@ def rehearse(n: int, stand_in: Path, reopen: bool) -> dict[str, float]:
     while runs[-1]["code"] and len(runs) < 6:
         runs.append(run(command, home, server))
     [figure] = home.glob("runs/*/figure3.png")
-    rows = gi.load_results(figure.parent / "results-node.parquet").predictions
+    rows = gi.load_results(saved := figure.parent / "results-node.parquet").predictions
     if server.stored != server.answered or len(rows.query("method == 'llm' and status == 'ok'")) != prompts:
         sys.exit("The finished run lacks some replies.")
     clock, cpu = (sum(one[name] for one in runs) for name in ("clock", "cpu"))
-    again = [run(command, home, server)] if reopen else []
+    draw = [sys.executable, "-c", REDRAW, str(saved), str(home / "again.png")]
+    again = [run(one, home, server) for one in (draw, command) if reopen]
     return {
         "prompts": prompts,
         "distinct prompts": len(server.answered),
@@ -166,7 +169,8 @@ def rehearse(n: int, stand_in: Path, reopen: bool) -> dict[str, float]:
         "prompts a second by the clock": prompts / clock,
         "prompts a second of the kit's CPU": prompts / cpu,
         "peak GB": max(one["peak"] for one in runs + again),
-        "seconds to reopen to the figure": again[0]["clock"] if again else np.nan,
+        "seconds to the figure from saved results": again[0]["clock"] if again else np.nan,
+        "seconds to the figure by the command again": again[1]["clock"] if again else np.nan,
     }
 
 

@@ -56,7 +56,7 @@ class Budget:
                 self.limits[name] = check_count(name, count, 0)
         if not self.limits:
             raise SettingError("A Budget needs a limit: cost=, tokens= or requests=.")
-        self._spent: Counter[str] = Counter({"cost": 0} if self._prices else {}, tokens=0, requests=0)
+        self._spent = Counter(dict.fromkeys(["cost"] * bool(self._prices) + ["tokens", "requests"], 0))
         # Holding the request keeps its id from being used again.
         self._open: dict[int, tuple[Request, LLM, dict[str, Any]]] = {}
 

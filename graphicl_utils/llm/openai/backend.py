@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
@@ -46,6 +47,7 @@ class OpenAILLM(LLM):
     ) -> None:
         check_choice("thinking", thinking, [True, False, None])
         check_choice("batch", batch, [True, False])
+        timeout = 1_000_000 if timeout == math.inf else timeout  # A socket cannot wait for ever.
         if not check_amount("timeout", timeout):
             raise SettingError("timeout must be more than 0 seconds.")
         self.name, self.spec, self.thinking, self.batch = model, f"openai:{model}", bool(thinking), batch

@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+import openai
 from filelock import FileLock, Timeout
 
 from graphicl_utils.errors import ModelError
@@ -39,6 +40,7 @@ class Batches:
         self.folder = home() / "runs" / "batches" / model[:16]
         self.wanted: dict[str, Request] = {}
         self.jobs: list[Job] = []
+        self.tried = False
         self.room = math.inf
         """The bytes that may be queued at once. The account's cap on queued tokens shows only by refusals."""
 
@@ -60,7 +62,7 @@ class Batches:
                         yield from self._collect(job)
                     self._submit()
                     troubles = 0
-                except self.endpoint.sdk.APIError as error:
+                except openai.APIError as error:
                     troubles += 1
                     self._bear(error, troubles)
                 if self._take(waiting):
@@ -81,7 +83,7 @@ class Batches:
         if getattr(error, "status_code", 0) in (404, 405, 501):
             raise ModelError(
                 f"{self.endpoint.url} has no Batch API, or does not know a batch noted in {self.folder}.\n"
-                "Use the key that submitted it. Deleting that folder means paying for its prompts again."
+                "Use the key that submitted it. Deleting its record means paying for its prompts again."
             ) from None
         failure = self.session.failure(error)
         if isinstance(failure, Declined) or troubles >= self.patience:
@@ -93,10 +95,11 @@ class Batches:
         """Send the prompts that are in no batch, as far as the queue has room."""
         placed = set().union(*(job.prompts for job in self.jobs))
         unsent = [key for key in self.wanted if key not in placed]
-        if unsent and not self._awaited():
+        if unsent and not self.tried:
             # A few words at the full price show what the model refuses, which a batch would take hours to.
             sample = self.wanted[unsent[0]]
             self.session.ask(replace(sample, messages=[{**m, "content": "Say OK."} for m in sample.messages]))
+            self.tried = True
         while unsent and (lines := self._pack(unsent)):
             name, data = f"graphicl-{uuid.uuid4().hex}", b"".join(lines)
             file = self.endpoint.client.files.create(file=(f"{name}.jsonl", data), purpose="batch").id
@@ -150,9 +153,11 @@ class Batches:
         if job.batch:
             job.save()
         else:
-            # This fails under another project's key, and leaves no file for a late request to make a batch of.
-            self.endpoint.client.files.delete(job.file)
+            self.endpoint.client.files.retrieve(
+                job.file
+            )  # Another project's key sees neither, and stops here.
             job.forget(job.prompts)
+            self.endpoint.client.files.delete(job.file)  # A late request must not make a batch of it.
         return bool(job.batch)
 
     def _turned_down(self, job: Job, errors: list[Any]) -> None:
@@ -168,7 +173,7 @@ class Batches:
     def _read(self, file: str, job: Job) -> Iterator[tuple[str, Reply | Failure]]:
         try:
             lines = self.endpoint.client.files.content(file).content.splitlines()
-        except self.endpoint.sdk.NotFoundError:
+        except openai.NotFoundError:
             return  # The service keeps results for 30 days.
         for line in lines:
             with suppress(*MALFORMED):

@@ -72,9 +72,9 @@ def build_body(
 
 def cautious_count(messages: Messages) -> int:
     """Return more tokens than nearly any text takes: one for a digit, and one for three other bytes."""
-    text = "".join(message["content"] for message in messages)
-    digits = sum(map(text.count, "0123456789"))
-    return math.ceil((len(text.encode(errors="replace")) - digits) / 3) + digits + 8 * (len(messages) + 1)
+    data = "".join(message["content"] for message in messages).encode(errors="replace")
+    others = len(data.translate(None, b"0123456789"))
+    return math.ceil(others / 3) + len(data) - others + 8 * (len(messages) + 1)
 
 
 def least_count(messages: Messages) -> int:

@@ -6,16 +6,20 @@ import json
 import os
 import re
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from graphicl_utils.errors import ModelError, SettingError, require
+import httpx2
+import openai
+
+from graphicl_utils.errors import ModelError, SettingError
 
 OPENAI_URL = "https://api.openai.com/v1"
 SMALL_WINDOW = 4096
 """Ollama's smallest default window, which is assumed wherever a server does not state its own."""
 NO_CREDIT = re.compile("insufficient_quota|credit_balance_exhausted|_(usage|spend)_limit_exceeded")
+_trust = cache(httpx2.create_ssl_context)
 
 
 @dataclass(frozen=True)
@@ -39,29 +43,33 @@ class Endpoint:
     timeout: float
     max_retries: int
 
+    def __post_init__(self) -> None:
+        self._idle: list[Any] = []
+
     @property
     def official(self) -> bool:
         return is_official(self.url)
 
     @cached_property
-    def sdk(self) -> Any:
-        return require("openai", "An OpenAI-compatible model")
-
-    @cached_property
     def client(self) -> Any:
+        return self._connect()
+
+    def _connect(self) -> Any:
         if self.official and not self.key:
             raise ModelError(
                 "OpenAI needs a key. Set OPENAI_API_KEY before starting Jupyter, then connect again.\n"
                 "For a server of your own, pass base_url=."
             )
         key = self.key or "no-key"  # Given none, the SDK would fall back on OPENAI_API_KEY.
-        client = self.sdk.OpenAI(
+        client = openai.OpenAI(
             base_url=self.url,
             api_key=key,
             default_headers={"Authorization": f"Bearer {key}"},
-            timeout=self.sdk.Timeout(self.timeout, connect=min(self.timeout, 10)),
+            timeout=openai.Timeout(self.timeout, connect=min(self.timeout, 10)),
             max_retries=self.max_retries,
-            http_client=self.sdk.DefaultHttpxClient(event_hooks={"response": [_spare_retries]}),
+            http_client=openai.DefaultHttpxClient(
+                verify=_trust(), event_hooks={"response": [_spare_retries]}
+            ),
         )
         if not self.official:
             # The SDK read these from the environment, where they were meant for OpenAI.
@@ -70,7 +78,17 @@ class Endpoint:
 
     def post(self, path: str, body: dict[str, Any]) -> Any:
         """Send JSON and return JSON, sparing the time that the SDK's typed methods spend on converting."""
-        return json.loads(self.client.post(self.url + path, content=json.dumps(body).encode(), cast_to=bytes))
+        # Each request in flight has its own client, because a shared one checks all its connections each time.
+        try:
+            client = self._idle.pop()
+        except IndexError:
+            client = self._connect()
+        try:
+            return client.post(
+                self.url + path, content=json.dumps(body).encode(), cast_to=httpx2.Response
+            ).json()
+        finally:
+            self._idle.append(client)
 
     def redact(self, text: object) -> str:
         """Return a server's words, shortened and without the key, which some servers repeat."""
@@ -120,13 +138,10 @@ class Endpoint:
     def _get(self, path: str, timeout: float = 15) -> dict[str, Any]:
         try:
             found = self.client.get(path, cast_to=object, options={"timeout": timeout, "max_retries": 2})
-        except self.sdk.AuthenticationError:
+        except openai.AuthenticationError:
             raise self.refused_key() from None
-        except (self.sdk.APIError, ValueError) as error:
-            if (
-                isinstance(error, self.sdk.APIConnectionError)
-                or 502 <= getattr(error, "status_code", 0) <= 504
-            ):
+        except (openai.APIError, ValueError) as error:
+            if isinstance(error, openai.APIConnectionError) or 502 <= getattr(error, "status_code", 0) <= 504:
                 raise self.unreachable(error) from None
             return {}  # Not every compatible server describes itself.
         return found if isinstance(found, dict) else {}

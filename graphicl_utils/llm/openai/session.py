@@ -6,6 +6,8 @@ from collections.abc import Collection
 from functools import cached_property
 from typing import Any
 
+import openai
+
 from graphicl_utils.errors import ModelError
 from graphicl_utils.llm.base import Failure, Reply, Request
 from graphicl_utils.llm.chat import ChatTokenizer
@@ -35,7 +37,7 @@ class Session:
         """Return one request's outcome, or raise ModelError if no request can succeed."""
         try:
             outcome = self._score(request) if request.answer == "score" else self._chat(request)
-        except self.endpoint.sdk.APIError as error:
+        except openai.APIError as error:
             return self.failure(error)
         except MALFORMED:
             outcome = Failure("The server's answer could not be read.")
@@ -45,10 +47,10 @@ class Session:
     def failure(self, error: Any) -> Failure:
         """Return what one of the SDK's errors means for a request, or raise ModelError."""
         error.args = ()  # A traceback would show them, and they may quote the key.
-        if isinstance(error, self.endpoint.sdk.APIStatusError):
+        if isinstance(error, openai.APIStatusError):
             self.reached = True
             return judge(error.status_code, error.body, self.endpoint)
-        if isinstance(error, self.endpoint.sdk.APITimeoutError):
+        if isinstance(error, openai.APITimeoutError):
             seconds = self.endpoint.timeout
             return Failure(f"No answer came within {seconds} seconds. Raise timeout=, or lower concurrency=.")
         if not self.reached:
@@ -91,7 +93,7 @@ class Session:
             body = self.body(request, refused)
             try:
                 answer = self.endpoint.post("/chat/completions", body)
-            except self.endpoint.sdk.APIStatusError as error:
+            except openai.APIStatusError as error:
                 sent = {*body, body["messages"][0]["role"]} & {*OPTIONAL, *CAPS}
                 name = suspect(error.status_code, error.body, sent)
                 # A request never goes without a cap on its reply.

@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from graphicl_utils.errors import GraphICLError, ModelError, SettingError, check_count
 from graphicl_utils.llm import connect
@@ -51,9 +51,10 @@ class RayLLM(LLM):
                 check_count(name, count)
         check_amount("gpus", gpus or 0)
         # The driver's copy counts tokens and names the stored replies. It never loads weights.
-        self.model: Any = connect(model, **options)
+        self.model = cast("Any", connect(model, **options))
         self.name, self.spec, self.answers = self.model.name, f"ray:{model}", self.model.answers
-        self.thinking, self.timeout = self.model.thinking, check_amount("timeout", timeout)
+        self.thinking = self.model.thinking
+        self.timeout = timeout if timeout == math.inf else check_amount("timeout", timeout)
         # What the driver settled for itself is pinned, so that every replica answers alike.
         if not self.model.chat.is_folder:
             options["revision"] = self.model.chat.revision

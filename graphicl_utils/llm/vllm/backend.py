@@ -50,10 +50,9 @@ class VllmLLM(LLM):
         source = str(Path(model).expanduser()) if model.startswith("~") else model
         self.chat = ChatTokenizer(source, revision, chat_template, chat_template_kwargs, thinking)
         short = _short_window(self.chat.config.get_text_config())
-        window = (
-            engine_options.get("max_model_len", short or self.chat.context) if context is None else context
-        )
-        self._settings = {**engine_options, "model": source, "max_model_len": check_count("context", window)}
+        usual = engine_options.get("max_model_len") or short or self.chat.context
+        window = check_count("context (max_model_len)", usual if context is None else context)
+        self._settings = {**engine_options, "model": source, "max_model_len": window}
         if not self.chat.is_folder:
             self._settings["revision"] = self.chat.revision
         self._options = {name: value for name, value in engine_options.items() if name not in PLUMBING}

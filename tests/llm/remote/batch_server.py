@@ -32,9 +32,16 @@ class BatchServer(Server):
 
     def upload(self, fields):
         assert fields["purpose"].get_payload() == "batch" and fields["file"].get_filename().endswith(".jsonl")
-        data = fields["file"].get_payload(decode=True)
-        about = {"bytes": len(data), "created_at": 0, "filename": "in.jsonl", "status": "processed"}
-        return FileObject(id=self.keep(data), object="file", purpose="batch", **about)
+        return self.describe(self.keep(fields["file"].get_payload(decode=True)))
+
+    def describe(self, name):
+        about = {
+            "bytes": len(self.files[name]),
+            "created_at": 0,
+            "filename": "in.jsonl",
+            "status": "processed",
+        }
+        return FileObject(id=name, object="file", purpose="batch", **about)
 
     def create(self, body):
         asked, name = CREATION.validate_python(body), f"batch_{len(self.batches)}"
@@ -124,6 +131,8 @@ class BatchHandler(Handler):
                 )
             case ["GET", "files", name, "content"]:
                 return server.files[name]
+            case ["GET", "files", name]:
+                return server.describe(name)
             case ["DELETE", "files", name]:
                 server.files[name] = server.files[name][:0]
                 return FileDeleted(id=name, deleted=True, object="file")

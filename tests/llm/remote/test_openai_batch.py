@@ -183,8 +183,9 @@ def test_what_the_model_refuses_is_left_out_and_still_noted_after_a_restart(swee
         error(400, param="temperature") if "temperature" in body else completion(body)
     )
     leave_pending(sweep, monkeypatch)
-    [run] = sweep().runs.values()
-    assert len(server.billed) == 10 and "not greedy" in str(run["notes"])
+    [run] = sweep(12).runs.values()
+    assert len(server.billed) == 12 and "not greedy" in str(run["notes"])
+    assert list(run["notes"].values()) == [12]
 
 
 def test_the_record_has_a_version_and_no_key_or_prompt(server, connect, records, monkeypatch):
@@ -201,9 +202,14 @@ def test_the_record_has_a_version_and_no_key_or_prompt(server, connect, records,
     assert len(server.batches) == 1
 
 
-def test_a_batch_that_this_key_cannot_see_is_not_sent_again(sweep, server, records, monkeypatch):
+@pytest.mark.parametrize("noted", [True, False])
+def test_a_batch_that_this_key_cannot_see_is_not_sent_again(sweep, server, records, monkeypatch, noted):
     leave_pending(sweep, monkeypatch)
+    for job in [] if noted else map(jobs.Job.read, records()):
+        job.batch = None
+        job.save()
     server.batches.clear()
+    server.files.clear()
     with pytest.raises(ModelError, match="the key that submitted it"):
         sweep()
     assert len(records()) == 3 and not server.batches

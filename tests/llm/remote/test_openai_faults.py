@@ -15,7 +15,9 @@ from .server import completion, error, pick, text_of
 CLASSES = ["ash", "elm", "oak"]
 
 
-@pytest.mark.parametrize("count", [400, pytest.param(5000, marks=pytest.mark.opt_in)])
+@pytest.mark.parametrize(
+    "count", [pytest.param(400, marks=pytest.mark.slow), pytest.param(5000, marks=pytest.mark.opt_in)]
+)
 def test_resuming_equals_a_clean_run_and_repeats_no_stored_request(
     count, server, connect, monkeypatch, tmp_path
 ):

@@ -21,6 +21,7 @@ def assert_same(first, second):
     np.testing.assert_allclose(*(list(table["scores"].values()) for table in (first, second)), atol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_real_cluster_equals_one_process_even_when_a_replica_is_killed(tiny_model, tmp_path, monkeypatch):
     pytest.importorskip("ray")
     command = [sys.executable, "-m", "tests.llm.remote.ray_scenario", tiny_model, tmp_path]
