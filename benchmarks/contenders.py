@@ -1,7 +1,7 @@
-"""The ways of running a sweep that speed.py compares. Each lives in a process of its own.
+"""The ways of running a sweep that speed.py compares, for Linux and macOS.
 
-It loads its model, and then answers one line of JSON with another: a node's distinct prompts come in, and
-the seconds that they took go out, with the answers. Loading and a warm-up are not timed.
+Each reads a job as JSON, and prints the seconds that it took, its peak memory and its answers. Loading and a
+warm-up are not timed, and count in the memory.
 """
 
 from __future__ import annotations
@@ -9,139 +9,112 @@ from __future__ import annotations
 import json
 import os
 import resource
+import socket
+import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-REPLY_TOKENS = 256
+import requests
+
+import graphicl_utils as gi
+
 Job = dict[str, Any]
-"""`node`, `cot`, and for each distinct prompt its `templates` and `prompts` (ids); `choices` are ids too."""
-Run = Callable[[Job], dict[str, Any]]
+"""See `speed.make_job`. `questions` holds each distinct prompt's ids, with the ids of the class names."""
+WARM_UP = list(range(1000, 1032))
 
 
-def kit(spec: str = f"local:{MODEL}", **options: Any) -> Run:
+def kit(job: Job) -> dict[str, Any]:
     """A whole `gi.sweep` into an empty store, so that building, tokenizing and storing the prompts count too."""
-    import graphicl_utils as gi
-    from graphicl_utils.llm.base import Request
-
-    task = gi.NodeClassification(gi.load("cora"))
-    llm = gi.connect(spec, dtype="float32", **(options or {"device": "cpu"}))
-    list(llm.run([Request([{"role": "user", "content": "Warm up. " * 100}], "score", ("a", "b"))]))
+    task = gi.NodeClassification(gi.load("cora"), wording=job["wording"])
     task.prompt(0, "XXGS")
-
-    def run(job: Job) -> dict[str, Any]:
-        with tempfile.TemporaryDirectory() as folder:
-            store = Path(folder) / "replies.sqlite"
-            how = {"cot": True, "max_tokens": REPLY_TOKENS} if job["cot"] else {}
-            results = gi.sweep(task, llm, items=[job["node"]], store=store, progress=False, **how)
-        rows = results.predictions.set_index("template").loc[[codes[0] for codes in job["templates"]]]
-        return {"answers": rows["reply" if job["cot"] else "scores"].tolist()}
-
-    return run
-
-
-def plain() -> Run:
-    """Transformers: one pass over a prompt, and one over all the class names from its cache."""
-    import torch
-    from transformers import AutoModelForCausalLM, AutoTokenizer
-
-    torch.set_grad_enabled(False)
-    model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
-    tokenizer = AutoTokenizer.from_pretrained(MODEL)
-    model(torch.arange(300)[None])
-
-    def score(prompt: list[int], choices: list[list[int]]) -> list[float]:
-        first = model(torch.tensor([prompt]), logits_to_keep=1)
-        first.past_key_values.batch_repeat_interleave(len(choices))
-        names = torch.nn.utils.rnn.pad_sequence([torch.tensor(ids[:-1]) for ids in choices], batch_first=True)
-        rest = model(names, past_key_values=first.past_key_values).logits
-        logits = torch.cat([first.logits.expand(len(choices), -1, -1), rest], 1).log_softmax(-1)
-        return [float(row[range(len(ids)), ids].sum()) for row, ids in zip(logits, choices, strict=True)]
-
-    def write(prompt: list[int], _: object) -> str:
-        ids = torch.tensor([prompt])
-        whole = model.generate(ids, attention_mask=torch.ones_like(ids), max_new_tokens=REPLY_TOKENS)
-        return str(tokenizer.decode(whole[0, len(prompt) :], skip_special_tokens=True))
-
-    def run(job: Job) -> dict[str, Any]:
-        answers, repeats = [], 0.0
-        for codes, prompt in zip(job["templates"], job["prompts"], strict=True):
-            start = time.perf_counter()
-            answers.append((write if job["cot"] else score)(prompt, job["choices"]))
-            repeats += (len(codes) - 1) * (time.perf_counter() - start)
-        return {"answers": answers, "repeats": repeats}
-
-    return run
+    began, llm = time.perf_counter(), gi.connect(job["model"], dtype=job["dtype"], device="cpu")
+    engine = llm.engines.shared
+    engine.score([(WARM_UP, [[0]])])
+    start, before = time.perf_counter(), engine.tokens_computed
+    with tempfile.TemporaryDirectory() as folder:
+        results = gi.sweep(task, llm, store=Path(folder) / "replies.sqlite", progress=False, **job["sweep"])
+    seconds = time.perf_counter() - start
+    rows = results.predictions.set_index(["node", "template"]).loc[list(map(tuple, job["rows"]))]
+    return {
+        "seconds": seconds,
+        "loading": start - began,
+        "tokens": engine.tokens_computed - before,
+        "scores": rows["scores"].tolist(),
+        "written": int(rows["completion_tokens"].sum()),
+    }
 
 
-def harness() -> Run:
-    """lm-evaluation-harness on each node's prompt of median length, its classes in one batch, scaled by tokens."""
-    from lm_eval.api.instance import Instance
-    from lm_eval.models.huggingface import HFLM
-
-    model = HFLM(MODEL, dtype="float32", device="cpu", batch_size=7)
-
-    def score(prompt: list[int], choices: list[list[int]]) -> list[float]:
-        texts = [(model.tokenizer.decode(prompt), model.tokenizer.decode(ids)) for ids in choices]
-        asked = [Instance("loglikelihood", {}, pair, number) for number, pair in enumerate(texts)]
-        return [value for value, _ in model.loglikelihood(asked, disable_tqdm=True)]
-
-    score(list(range(1000, 1100)), [[1000]])
-
-    def run(job: Job) -> dict[str, Any]:
-        prompts = job["prompts"]
-        sample = sorted(prompts, key=len)[len(prompts) // 2]
-        answers = [score(prompt, job["choices"]) if prompt is sample else None for prompt in prompts]
-        return {"answers": answers, "scale": sum(map(len, prompts)) / len(sample)}
-
-    return run
+def release(job: Job) -> dict[str, Any]:
+    """The released engine, given ids: it cannot render every model's template."""
+    engines = gi.connect(job["model"], device="cpu", chat_template="{{ messages }}").engines
+    engines.shared.score([(WARM_UP, [[0]])])
+    start, scores = time.perf_counter(), []
+    for _, pairs in groupby(zip(job["rows"], job["questions"], strict=True), lambda pair: pair[0][0]):
+        scores += engines.shared.score([question for _, question in pairs])
+    return {"seconds": time.perf_counter() - start, "scores": scores}
 
 
-# 32 tokens is the smallest cache block that vLLM takes on a CPU, and so the one that shares most.
-_VLLM = {"block_size": 32, "enable_prefix_caching": True, "enforce_eager": True, "max_model_len": 2048}
+def llama_cpp(job: Job, program: str) -> dict[str, Any]:
+    """Its server on loopback, with the prompt cache on and the prompts sorted.
+
+    It scores each name by its first token alone. That is less work than the kit's, and a slightly different answer.
+    """
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    slots, limit = (job["slots"], job["sweep"]["max_tokens"]) if job["generate"] else (1, 1)
+    room = max(len(prompt) for prompt, _ in job["questions"]) + limit + 8
+    settings = {"-m": job["gguf"], "--port": port, "-np": slots, "-c": slots * room, "-t": os.cpu_count()}
+    command = [program, "--host", "127.0.0.1", *(str(word) for pair in settings.items() for word in pair)]
+    url = f"http://127.0.0.1:{port}/completion"
+
+    def ask(prompt: list[int], tokens: int = limit) -> Any:
+        body = {"prompt": prompt, "n_predict": tokens, "temperature": 0, "cache_prompt": True}
+        return requests.post(url, json=body | {"n_probs": 0 if job["generate"] else 100}, timeout=3600).json()
+
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        try:
+            while not _answers(lambda: ask(WARM_UP, 1)):
+                if server.poll() is not None:
+                    sys.exit(f"This command stopped: {' '.join(command)}")
+            prompts, start = sorted(tuple(prompt) for prompt, _ in job["questions"]), time.perf_counter()
+            with ThreadPoolExecutor(slots) as pool:
+                replies = dict(zip(prompts, pool.map(ask, map(list, prompts)), strict=True))
+            seconds = time.perf_counter() - start
+        finally:
+            server.terminate()
+    scores = []
+    for prompt, names in job["questions"] * (not job["generate"]):
+        likeliest = replies[tuple(prompt)]["completion_probabilities"][0]["top_logprobs"]
+        known = {token["id"]: token["logprob"] for token in likeliest}
+        scores.append([known.get(ids[0], -99) for ids in names])
+    return {
+        "seconds": seconds,
+        "scores": scores,
+        "written": sum(r["tokens_predicted"] for r in replies.values()),
+    }
 
 
-def vllm() -> Run:
-    """vLLM through the kit's own backend, which scores whole class names from the prefix cache."""
-    return kit(f"vllm:{MODEL}", **_VLLM)
-
-
-def vllm_first_token() -> Run:
-    """vLLM scoring only each name's first token. That is less work, so no exact way can be faster."""
-    from vllm import LLM, SamplingParams
-
-    engine = LLM(MODEL, dtype="float32", **_VLLM)
-    engine.generate({"prompt_token_ids": list(range(1000, 1300))}, SamplingParams(max_tokens=1))
-
-    def run(job: Job) -> dict[str, Any]:
-        firsts = [ids[0] for ids in job["choices"]]
-        how = SamplingParams(temperature=0, max_tokens=1, logprob_token_ids=firsts, detokenize=False)
-        prompts = [{"prompt_token_ids": prompt} for prompt in job["prompts"]]
-        steps = [out.outputs[0].logprobs[0] for out in engine.generate(prompts, how, use_tqdm=False)]
-        return {"answers": [[step[token].logprob for token in firsts] for step in steps]}
-
-    return run
-
-
-def peak_gigabytes() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-        1e9 if sys.platform == "darwin" else 1e9 / 1024
-    )
+def _answers(ask: Any) -> bool:
+    time.sleep(1)
+    try:
+        return "error" not in ask()
+    except requests.ConnectionError:
+        return False
 
 
 if __name__ == "__main__":
-    replies = os.fdopen(os.dup(1), "w", buffering=1)
-    os.dup2(2, 1)  # Libraries print, and only the replies may reach the driver.
-    makers = {maker.__name__: maker for maker in (kit, plain, harness, vllm, vllm_first_token)}
-    contender = makers[sys.argv[1].replace("-", "_")]()
-    print("ready", file=replies)
-    for line in sys.stdin:
-        given = json.loads(line)
-        began = time.perf_counter()
-        outcome = contender(given)
-        seconds = (time.perf_counter() - began) * outcome.get("scale", 1)
-        print(json.dumps({**outcome, "seconds": seconds, "peak": peak_gigabytes()}), file=replies)
+    name, path, given = sys.argv[1], sys.argv[2], json.load(sys.stdin)
+    contenders = {
+        "kit": lambda: kit(given),
+        "float32": lambda: kit(given | {"dtype": "float32"}),
+        "release": lambda: release(given),
+        "llama.cpp": lambda: llama_cpp(given, path),
+    }
+    outcome = contenders[name]()
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN if name == "llama.cpp" else resource.RUSAGE_SELF)
+    print(json.dumps(outcome | {"peak": usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9}))

@@ -61,7 +61,7 @@ class Int8(torch.nn.Module):
         super().__init__()
         self._rotation, self._bias = _rotation(math.gcd(weight.shape[1], 128)), bias
         # In pieces, as a vocabulary's weights in float32 would be the peak of the whole run.
-        pieces = [self._round(piece.float(), 0) for piece in weight.split(1024)]
+        pieces = [self.round(piece.float(), 0) for piece in weight.split(1024)]
         self._weight, scales = (torch.cat(column) for column in zip(*pieces, strict=True))
         self._scales, self._packed = scales[:, 0], has_onednn()
         if self._packed:
@@ -74,17 +74,18 @@ class Int8(torch.nn.Module):
             self._weight = torch.ops.onednn.qlinear_prepack(self._weight, [ROWS, weight.shape[1]])
 
     def forward(self, inputs: Any) -> Any:
-        if self._packed:
-            rounded, scales = self._round(inputs, LEVELS)
-            operands = (rounded, 1.0, 0, self._weight, self._scales, self._zeros, self._shift)
-            outputs = torch.ops.onednn.qlinear_pointwise(*operands, 1.0, 0, torch.float32, "none", [], "")
-        else:
-            rounded, scales = self._round(inputs, 0)
-            outputs = _multiply(rounded.float(), self._weight).mul_(self._scales)
-        outputs.mul_(scales)
+        rounded, units = self.round(inputs, LEVELS if self._packed else 0)
+        outputs = self.multiply(rounded).mul_(units)
         return outputs if self._bias is None else outputs.add_(self._bias)
 
-    def _round(self, rows: Any, shift: int) -> tuple[Any, Any]:
+    def multiply(self, rounded: Any) -> Any:
+        """Return the product with rounded inputs, in their units."""
+        if not self._packed:
+            return _multiply(rounded.float(), self._weight).mul_(self._scales)
+        operands = (rounded, 1.0, 0, self._weight, self._scales, self._zeros, self._shift)
+        return torch.ops.onednn.qlinear_pointwise(*operands, 1.0, 0, torch.float32, "none", [], "")
+
+    def round(self, rows: Any, shift: int) -> tuple[Any, Any]:
         """Return the rotated rows as integers within LEVELS of `shift`, and the size of each row's unit."""
         turned = (rows.reshape(-1, len(self._rotation)) @ self._rotation).view(rows.shape)
         largest = torch.maximum(turned.amax(-1, keepdim=True), -turned.amin(-1, keepdim=True))
