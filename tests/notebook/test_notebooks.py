@@ -60,8 +60,10 @@ def test_each_notebook_runs_live(number, tiny, shared_folder, tmp_path, monkeypa
     shown = execute(number, tmp_path, DATASET="toy", MODEL=tiny, N=4, **small)
     assert "Live results" in shown or number in (1, 2)
     assert "image/png" in shown or "widget-view" in shown
+    assert number != 9 or "In validation, the tally" in shown
 
 
+@pytest.mark.slow
 def test_with_no_cora_and_no_torch_a_notebook_says_so_and_goes_on(no_torch, tmp_path):
     shown = execute(2, tmp_path, N=3)
     assert all(
@@ -69,12 +71,14 @@ def test_with_no_cora_and_no_torch_a_notebook_says_so_and_goes_on(no_torch, tmp_
     )
 
 
+@pytest.mark.slow
 def test_a_readers_own_files(no_torch, toy, tmp_path):
     toy.nodes.to_csv(tmp_path / "mine.csv", index=False)
     pd.DataFrame(toy.edges, columns=["source", "target"]).to_csv(tmp_path / "edges.csv", index=False)
     assert "<b>mine</b>" in execute(1, tmp_path, DATASET="mine.csv", EDGES="edges.csv")
 
 
+@pytest.mark.slow
 def test_the_workshops_stubs_fail_and_its_solutions_pass_with_no_torch(no_torch, mirror, tmp_path):
     notebook, cells = nbformat.read(NOTEBOOKS[8], as_version=4), []
     for cell, after in zip(notebook.cells, [*notebook.cells[1:], None], strict=True):
@@ -93,6 +97,7 @@ def test_the_workshops_stubs_fail_and_its_solutions_pass_with_no_torch(no_torch,
     assert shown.count("solved") == 4 and "Recorded results" in shown
 
 
+@pytest.mark.slow
 def test_the_papers_recipe_on_pubmeds_graph_with_stand_in_text(real_data, tmp_path, home):
     write_tape(
         tmp_path / "empty-mirror/pubmed/PubMed_orig", real_data, pd.read_csv(real_data / "pubmed/nodes.csv")
