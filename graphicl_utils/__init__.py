@@ -32,6 +32,7 @@ _EXPORTS = {
     "Prompt": "prompts",
     "connect": "llm",
     "sweep": "runs",
+    "vary": "studies.varying",
     "predict": "runs.labelling",
     "estimate": "runs.estimates",
     "Budget": "runs.budget",

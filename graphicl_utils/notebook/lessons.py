@@ -14,10 +14,11 @@ from graphicl_utils.errors import DataError, MissingDependencyError, ModelError,
 from graphicl_utils.files import PathLike
 from graphicl_utils.llm import DEFAULT_MODEL, connect
 from graphicl_utils.llm.base import LLM
-from graphicl_utils.prompts.tasks import LinkPrediction, NodeClassification, Task
+from graphicl_utils.prompts.tasks import Task
 from graphicl_utils.runs import sweep
 from graphicl_utils.runs.results import Results
 from graphicl_utils.studies import recorded as recordings
+from graphicl_utils.studies.packing import TASKS
 
 BUILT_IN = "scipy-docs"
 
@@ -53,11 +54,14 @@ def open_model(model: str | None = DEFAULT_MODEL, base_url: str | None = None, *
 
 def open_task(graph: TextGraph, kind: str = "node", **settings: Any) -> Task:
     """Make a task, with TF-IDF for similarity if the default embeddings can be neither read nor computed."""
-    check_choice("kind", kind, ["node", "link"])
-    if "embeddings" not in settings and not is_ready(graph) and not _can_embed():
+    check_choice("kind", kind, TASKS)
+    try:
+        if "embeddings" not in settings and not is_ready(graph):
+            load_encoder(DEFAULT_EMBEDDINGS)
+    except (MissingDependencyError, ModelError):
         print("Similarity uses TF-IDF, as the embedding model cannot run here.")
         settings["embeddings"] = "tfidf"
-    return (NodeClassification if kind == "node" else LinkPrediction)(graph, **settings)
+    return TASKS[kind](graph, **settings)
 
 
 def results(
@@ -89,26 +93,17 @@ def results(
             'Name a server, as in MODEL = "openai:NAME" with its BASE_URL, or use DATASET = "cora".'
         )
     print(f"Live results: {llm.name} on up to {n or live_n} {part} items of {task.graph.name}.")
-    return sweep(task, llm, templates, n or live_n, **options)
+    return sweep(task, llm, templates, n or live_n, recorded=recorded, **options)
 
 
 def _recorded(
     task: Task, llm: LLM | None, templates: Sequence[str] | None, options: dict[str, Any], model: str
 ) -> Results | None:
-    if set(options) - {"cot", "answer", "max_tokens", "on"} or (
-        llm and llm.spec not in (DEFAULT_MODEL, model)
-    ):
+    other_model = llm is not None and llm.spec not in (DEFAULT_MODEL, model)
+    if other_model or set(options) - {"cot", "answer", "max_tokens", "on"}:
         return None
     options = {"answer": "generate" if options.get("cot") else "score", **options}
     if llm is None and isinstance(task.settings.embeddings, str) and task.settings.embeddings == "tfidf":
         print(f"The recording chose similar nodes with {DEFAULT_EMBEDDINGS}, and not with TF-IDF.")
         task = task.replace(embeddings=DEFAULT_EMBEDDINGS)
     return recordings.find(task, model.partition(":")[2], templates, **options)
-
-
-def _can_embed() -> bool:
-    try:
-        load_encoder(DEFAULT_EMBEDDINGS)
-    except (MissingDependencyError, ModelError):
-        return False
-    return True

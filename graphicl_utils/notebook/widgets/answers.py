@@ -22,20 +22,24 @@ FAULTS = {"unparsed": "no answer found", "failed": "request failed"}
 
 
 def ask(view: View, llm: LLM | None) -> str:
-    """Return, as HTML, the model's answer, if there is a model, and the vote. The model's reply is stored."""
-    task, part, code, items = view.task, view.part, view.template.code, [view.item]
+    """Return, as HTML, the model's answer, if there is a model, and the vote. The model's reply is stored.
+
+    The kit's recordings are passed over, as they hold no reply's text.
+    """
+    task, part, code = view.task, view.part, view.template.code
     if part is None:
         if task.kind == "link":
             raise SettingError(
                 f"The pair {view.item} is in no part of the split, so it cannot be asked about. "
                 "Choose another, or add it with the task's pairs=."
             )
-        task, part = task.replace(split={"train": task.train, "test": items}), "test"
+        task, part = task.replace(split={"train": task.train, "test": [view.item]}), "test"
     fitted = llm if view.prompt.cuts else None
-    asked = (
-        {"Model": sweep(task, llm, code, cot=view.cot, items=items, on=part, progress=False)} if llm else {}
-    )
-    asked["No-LLM vote"] = baseline(task, "vote", template=code, items=items, on=part, llm=fitted)
+    where: dict[str, Any] = {"items": [view.item], "on": part}
+    asked = {}
+    if llm:
+        asked["Model"] = sweep(task, llm, code, cot=view.cot, progress=False, recorded=False, **where)
+    asked["No-LLM vote"] = baseline(task, "vote", template=code, llm=fitted, **where)
     if not all(map(len, asked.values())):
         raise ModelError("Interrupted before the model answered. Ask again.")
     return answer_html(task.classes, {who: results.predictions.iloc[0] for who, results in asked.items()})
@@ -45,9 +49,7 @@ def answer_html(classes: Sequence[Any], rows: Mapping[str, Row], kept_replies: b
     """Show what each of `rows` predicted, the truth, and the first one's probabilities or reply."""
     first = next(iter(rows.values()))
     truth = None if pd.isna(first["truth"]) else class_name(first["truth"])
-    shares = (
-        dict(zip(map(class_name, classes), softmax(first["scores"]), strict=True)) if first["scores"] else {}
-    )
+    shares = first["scores"] and dict(zip(map(class_name, classes), softmax(first["scores"]), strict=True))
     verdicts = [(who, predicted(row), row) for who, row in rows.items()]
     return html("answer.answer", verdicts, truth, shares, first["error"] or first["reply"], kept_replies)
 
@@ -56,6 +58,5 @@ def predicted(row: Row) -> str:
     """Name a row's answer, or why it has none."""
     if pd.notna(row["predicted"]):
         return class_name(row["predicted"])
-    return (
-        FAULTS.get(row["status"], row["status"].replace("_", " ")) if row["method"] == "llm" else "no answer"
-    )
+    fault = FAULTS.get(row["status"], row["status"].replace("_", " "))
+    return fault if row["method"] == "llm" else "no answer"

@@ -15,9 +15,10 @@ from graphicl_utils.prompts.selection import Item
 from graphicl_utils.prompts.tasks import Task
 from graphicl_utils.runs.results import Results, Run
 from graphicl_utils.runs.results.record import variants
+from graphicl_utils.studies.packing import TASKS
 
 from .answers import Row, answer_html, predicted
-from .catalog import TASKS, wait_for
+from .catalog import wait_for
 from .explorer import Explorer, check_model, check_task
 from .grid import Cell, make_grid
 from .parts import Control, Panel, Status, button, html, row, styled
@@ -64,10 +65,8 @@ class Browser(Panel, Control):
         self.watch(self._show_mistake, self._mistakes)
         self._below = w.VBox()
         listing = styled(w.VBox([self._about, self._mistakes, row(self._open)]), "gi-mistakes")
-        columns = styled(
-            w.HBox([w.VBox([self._map, self._key], layout={"max_width": "min-content"}), listing]),
-            "gi-columns",
-        )
+        heat_map = w.VBox([self._map, self._key], layout={"max_width": "min-content"})
+        columns = styled(w.HBox([heat_map, listing]), "gi-columns")
         super().__init__(row(self._runs), self._status, columns, self._detail, self._below)
         self._show_run()
 
@@ -103,9 +102,7 @@ class Browser(Panel, Control):
         slips = Counter(map(_slip, wrong)).most_common(2)
         self._about.value = html("grid.cell", self._scores.loc[template], len(wrong), LISTED, slips)
         with self.silently():
-            self._mistakes.options = [
-                (f"{_slip(one)} · {self._name(one, 80)}", one) for one in wrong[:LISTED]
-            ]
+            self._mistakes.options = [(f"{_slip(m)} · {self._name(m, 80)}", m) for m in wrong[:LISTED]]
             self._mistakes.index = 0 if wrong else None
         self._show_mistake()
 
@@ -115,18 +112,19 @@ class Browser(Panel, Control):
         if mistake:
             same = self._rows[(self._rows[columns] == [mistake[column] for column in columns]).all(axis=1)]
             who = "Model" if mistake["method"] == "llm" else mistake["method"]
-            kept = who != "Model" or self._run.get("replies", True)
+            kept = who != "Model" or (self._run.get("replies", True) and mistake["origin"] != "recorded")
             answer = answer_html(self._run["classes"], {who: mistake}, kept)
-            self._detail.value = html(
-                "grid.mistake", self._name(mistake, 200), same["correct"].tolist(), answer
-            )
+            self._detail.value = html("grid.mistake", self._name(mistake, 200), same["correct"], answer)
 
     def _explore(self) -> None:
         with self._status.reporting():
-            if (mistake := self._mistakes.value) and self._task:
-                code = "XXXX" if "all" in self._grid.columns else mistake["template"]
-                cot = self._run.get("cot_form") or False
-                self.explorer = Explorer(self._task, self._llm, _item(mistake), code, cot)
+            mistake, task = self._mistakes.value, self._task_of(self._runs.value)
+            code = "XXXX" if "all" in self._grid.columns else mistake["template"]
+            view = _item(mistake), code, self._run.get("cot_form") or False
+            if self.explorer and self.explorer.catalog.given is task:
+                self.explorer.show(*view)
+            else:
+                self.explorer = Explorer(task, self._llm, *view)
                 self._below.children = [self.explorer]
 
     def _name(self, mistake: Row, limit: int) -> str:
@@ -161,12 +159,7 @@ def _run_names(runs: list[Run]) -> dict[str, str]:
 def _task_of(run: Run, task: Task | None) -> Task:
     """Return the run's task: the given one or a named dataset's, with the run's own settings."""
     if task is None:
-        name = run["dataset"]
-        if (
-            reason := wait_for(name)
-            if name in datasets.names()
-            else f"{name} is not one of the kit's datasets."
-        ):
+        if reason := wait_for(name := run["dataset"]):
             raise SettingError(f"{reason} To read its items, pass their task: gi.browse(results, task).")
         task = TASKS[run["kind"]](datasets.load(name))
     own_code = [name for name in ("selectors", "components", "transform") if run.get(name)]
@@ -181,9 +174,8 @@ def _check_same(task: Task, run: Run, *ignoring: str) -> None:
     if theirs := run.task_differences(task, ["dataset", *ignoring]):
         # Another kind of task or another graph explains every other difference.
         keys = [key for key in ("kind", "fingerprint") if key in theirs][:1] or theirs
-        details = "; ".join(
-            f"{key} is {task.describe().get(key)!r} here and {theirs[key]!r} there" for key in keys
-        )
+        ours = task.describe()
+        details = "; ".join(f"{key} is {ours.get(key)!r} here and {theirs[key]!r} there" for key in keys)
         raise SettingError(
             f"This task on {task.graph.name} is not the one behind the run on {run['dataset']}: {details}.\n"
             "Pass the task that was swept."

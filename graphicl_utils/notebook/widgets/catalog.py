@@ -4,21 +4,22 @@ from __future__ import annotations
 
 from dataclasses import fields
 from functools import lru_cache
-from typing import Any
 
 from graphicl_utils import datasets
 from graphicl_utils.datasets.embeddings import is_name, is_ready
 from graphicl_utils.datasets.graph import TextGraph
-from graphicl_utils.prompts.tasks import LinkPrediction, NodeClassification, Task
+from graphicl_utils.prompts.tasks import Task
 from graphicl_utils.prompts.templates import Template
+from graphicl_utils.studies.packing import TASKS
 
-TASKS: dict[str, Any] = {"node": NodeClassification, "link": LinkPrediction}
 LARGE = 25_000
 """With more nodes than this, loading a dataset takes long enough to be announced."""
 
 
 def wait_for(name: str) -> str:
-    """Say why loading a named dataset would take long, or return "" if it would not."""
+    """Say why loading a named dataset would take long or fail, or return "" if it would not."""
+    if name not in datasets.names():
+        return f"{name} is not one of the kit's datasets."
     if not datasets.available(name):
         return f"{name} is not on this machine yet, so it has to be downloaded, which can take minutes."
     if (nodes := datasets.DATASETS[name].counts.get("nodes", 0)) > LARGE:
@@ -28,7 +29,7 @@ def wait_for(name: str) -> str:
 
 def is_named(graph: TextGraph) -> bool:
     """Say whether `gi.load(graph.name)` quickly gives this very graph. A changed copy keeps the name."""
-    if graph.name not in datasets.names() or wait_for(graph.name):
+    if wait_for(graph.name):
         return False
     original = datasets.load(graph.name)
     return original.info == graph.info and original.fingerprint() == graph.fingerprint()

@@ -48,7 +48,7 @@ class Explorer(Panel, Control):
     """The widget. `prompt` is the Prompt on show, and `python()` the code that reproduces it."""
 
     def __init__(self, task: Task, llm: LLM | None, item: Item, template: str, cot: bool | str) -> None:
-        self._llm, self._catalog = llm, Catalog(task)
+        self._llm, self.catalog = llm, Catalog(task)
         self._window = llm
         """The model that prompts are fitted to. None while it cannot be reached, or each change would wait."""
         self._views: list[View] = []
@@ -56,7 +56,7 @@ class Explorer(Panel, Control):
         self._status, self._download, self._embedding = Status(), Offer(), Offer()
         self._items = ItemControls(self._refresh)
         self._controls = TemplateControls(task, self._refresh, self._typed)
-        self._dataset = w.Dropdown(description="Dataset", options=self._catalog.names)
+        self._dataset = w.Dropdown(description="Dataset", options=self.catalog.names)
         self._kind = w.ToggleButtons(options={"classify nodes": "node", "predict links": "link"})
         self._ask = button(
             "Ask the model" if llm else "Reveal the answer", self._answer, button_style="primary"
@@ -69,7 +69,7 @@ class Explorer(Panel, Control):
         self.watch(self._toggle_pin, self._pin)
         self.watch(self._refresh, self._show_code)
         self._page = w.HTML()
-        model = styled(w.Label(llm.name if llm else "no model"), "gi-faint", "gi-grow", "gi-model")
+        model = styled(w.HTML(html("panel.text", llm.name if llm else "no model")), "gi-grow", "gi-model")
         effect = styled(w.VBox([self._download, self._status, self._embedding, self._page]), "gi-effect")
         super().__init__(
             row(self._dataset, self._kind, model, self._ask, self._pin, self._show_code),
@@ -83,11 +83,11 @@ class Explorer(Panel, Control):
         return self._views[-1].prompt if self._views else None
 
     def python(self) -> str:
-        return python(self._views, self._catalog, self._llm, self._answers) if self._views else ""
+        return python(self._views, self.catalog, self._llm, self._answers) if self._views else ""
 
     def show(self, item: Item = None, template: str = "1SGS", cot: bool | str = False) -> None:
         """Show an item of the task that the explorer was given."""
-        task = self._catalog.given
+        task = self.catalog.given
         parsed = task.template(template)
         self._use(task, None if item is None else task.check_item(item))
         self._controls.set(parsed, cot)
@@ -111,10 +111,10 @@ class Explorer(Panel, Control):
 
         def switch() -> None:
             with self._status.reporting(f"Loading {name}…"):
-                self._use(self._catalog.task(name, kind))
+                self._use(self.catalog.task(name, kind))
                 self._draw()
 
-        if name not in self._catalog.graphs and (reason := wait_for(name)):
+        if name not in self.catalog.graphs and (reason := wait_for(name)):
             self._download.make(reason, f"Load {name}", switch)
         else:
             switch()
@@ -171,13 +171,13 @@ class Explorer(Panel, Control):
             self._page.value = page
 
     def _build(self, choice: Choice) -> View:
-        task, item = self._catalog.variant(self._task, choice.template, **choice.counts), self._items.item
+        task, item = self.catalog.variant(self._task, choice.template, **choice.counts), self._items.item
         prompt = task.prompt(item, choice.template, choice.cot, self._window)
         return View(task, item, choice.template, choice.cot, prompt)
 
     def _can_compare_texts(self, needed: bool) -> bool:
         """Offer to compute missing embeddings. Meanwhile TF-IDF stands in, where that is quick."""
-        if not needed or self._catalog.is_embedded(self._task):
+        if not needed or self.catalog.is_embedded(self._task):
             self._embedding.withdraw()
             return True
         count = len(self._task.graph)
@@ -192,7 +192,7 @@ class Explorer(Panel, Control):
 
     def _still(self) -> str:
         # Notebooks get shared, and only the toy graph's text is the kit's own to give away.
-        quotable = self._task.graph.name == "toy" and self._catalog.is_named(self._task.graph)
+        quotable = self._task.graph.name == "toy" and self.catalog.is_named(self._task.graph)
         return self.prompt._repr_html_() if self.prompt and quotable else ""
 
     def __repr__(self) -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from graphicl_utils.errors import SettingError
-from graphicl_utils.prompts.templates import DEMONSTRATIONS, SCOPES, SELECTORS, parse_template
+from graphicl_utils.prompts.templates import SCOPES, SELECTORS, parse_template
 
 
 class Cell(NamedTuple):
@@ -29,29 +29,24 @@ class Grid(NamedTuple):
 
 def make_grid(summary: pd.DataFrame) -> Grid:
     """Lay out one run's summary as `gi.heat_map` does. A method without templates, such as a GCN, has a row."""
-    from matplotlib import colormaps
-    from matplotlib.colors import to_hex
+    # The plotting libraries take seconds to import, which the explorer should not wait for.
+    from matplotlib import colormaps, colors
 
-    from graphicl_utils.evaluation.figures.heat_maps import LABELLED, cell_of, order_rows
+    from graphicl_utils.evaluation.figures.heat_maps import accuracy_grid, cell_of
 
     accuracies = dict(zip(summary["template"], summary["accuracy"], strict=True))
     try:
-        places = list(map(cell_of, accuracies))
-        rows = {name: _row_lines(name) for name in order_rows([row for row, _ in places])}
-        names = sorted(dict.fromkeys([*DEMONSTRATIONS, *(name for _, name in places)]), key=LABELLED.__eq__)
-        columns = {n: ["′XX", "labelled", "neighbours"] if n == LABELLED else _column_lines(n) for n in names}
+        places, table = list(map(cell_of, accuracies)), accuracy_grid(summary)
+        rows, columns = {n: _row_lines(n) for n in table.index}, {n: _column_lines(n) for n in table.columns}
     except SettingError:
-        places, rows, columns = (
-            [(n, "all") for n in accuracies],
-            {n: [n] for n in accuracies},
-            {"all": ["all"]},
-        )
+        places = [(name, "all") for name in accuracies]
+        rows, columns = {name: [name] for name in accuracies}, {"all": ["all"]}
     level = accuracies.get("XXXX", summary["accuracy"].mean())
     reach, cells = max(0.01, (summary["accuracy"] - level).abs().max()), {}
     for place, (template, accuracy) in zip(places, accuracies.items(), strict=True):
         shade = (accuracy - level) / reach
-        colors = to_hex(colormaps["RdBu_r"](0.5 + 0.45 * shade)), "#fff" if abs(shade) > 0.7 else "#111"
-        cells[place] = Cell(template, f"{100 * accuracy:.1f}", *colors)
+        paint = colors.to_hex(colormaps["RdBu_r"](0.5 + 0.45 * shade)), "#fff" if abs(shade) > 0.7 else "#111"
+        cells[place] = Cell(template, f"{100 * accuracy:.1f}", *paint)
     return Grid(rows, columns, cells, "XXXX" if "XXXX" in accuracies else "the mean", level)
 
 
@@ -62,4 +57,6 @@ def _row_lines(row: str) -> list[str]:
 
 
 def _column_lines(column: str) -> list[str]:
+    if column != "XX" and column[0] not in SCOPES:
+        return ["′XX", "labelled", "neighbours"]
     return [column, *(["none"] if column == "XX" else [SCOPES[column[0]], SELECTORS.get(column[1], "own")])]

@@ -13,6 +13,7 @@ import jinja2
 
 from graphicl_utils.errors import GraphICLError, GraphICLWarning
 from graphicl_utils.prompts.prompt import COLORS
+from graphicl_utils.prompts.templates import parse_template
 
 from .view import caption, class_name
 
@@ -23,7 +24,7 @@ _MARKUP = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_MARKUP.globals.update(caption=caption, class_name=class_name, COLORS=COLORS)
+_MARKUP.globals.update(caption=caption, class_name=class_name, parse_template=parse_template, COLORS=COLORS)
 
 
 def html(name: str, *arguments: Any) -> str:
@@ -104,12 +105,12 @@ class Offer(w.HBox):
 
     def __init__(self) -> None:
         self._action: Callable[[], object] = self.withdraw
-        self.text, self.button = w.Label(), button("", lambda: self._action())
+        self.text, self.button = w.HTML(), button("", lambda: self._action())
         super().__init__([self.text, self.button], layout={"display": "none"})
         styled(self, "gi-offer")
 
     def make(self, text: str, label: str, action: Callable[[], object]) -> None:
-        self.text.value, self.button.description, self._action = text, label, action
+        self.text.value, self.button.description, self._action = html("panel.text", text), label, action
         self.layout.display = None
 
     def withdraw(self) -> None:

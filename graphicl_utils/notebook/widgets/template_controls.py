@@ -43,9 +43,8 @@ class TemplateControls(Control):
         selectors = {letter: SELECTORS.get(letter, f"own {letter}") for letter in task.selectors.letters}
         self.hop = _switch("Hop", {"": "none", "1": "1", "2": "2", "W": "1 or 2"})
         self.scope = _switch("Scope", {"": "none", **SCOPES})
-        self.neighbor_selector, self.demonstration_selector = (
-            _switch("Pick by", selectors) for _ in range(2)
-        )
+        self.neighbor_selector = _switch("Pick by", selectors)
+        self.demonstration_selector = _switch("Pick by", selectors)
         self.labelled = w.Checkbox(description="with their labels (′)", indent=False)
         own = {letter: name_of(function) for letter, function in task.settings.components.items()}
         self.options = {
@@ -117,9 +116,8 @@ class TemplateControls(Control):
 
 def _switch(name: str, options: dict[str, str]) -> Any:
     hints = [HINTS.get(letter, "Your own selector") for letter in options]
-    return w.ToggleButtons(
-        description=name, options=[(text, key) for key, text in options.items()], tooltips=hints
-    )
+    labelled = [(text, letter) for letter, text in options.items()]
+    return w.ToggleButtons(description=name, options=labelled, tooltips=hints)
 
 
 def _card(kind: str, *children: Any) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
@@ -15,18 +15,15 @@ from graphicl_utils.datasets.hashing import digest
 from graphicl_utils.errors import DataError, MissingDependencyError, ModelError, SettingError, warn
 from graphicl_utils.files import PathLike, home
 from graphicl_utils.llm.base import LLM
-from graphicl_utils.prompts.tasks import LinkPrediction, NodeClassification, Task
+from graphicl_utils.prompts.tasks import Task
 from graphicl_utils.runs import sweep
+from graphicl_utils.runs.budget import Budget
 from graphicl_utils.runs.results import Results, load_results
 from graphicl_utils.studies.analyses.parts import shows_labels
+from graphicl_utils.studies.packing import TASKS
 
 from .recipes import NETWORKS, RECIPES, Datasets, given_graphs, plan, recipe_name, targets
 from .side_by_side import Reproduction, accuracies, sizes
-
-if TYPE_CHECKING:
-    from graphicl_utils.runs.budget import Budget
-
-_TASKS = {"node": NodeClassification, "link": LinkPrediction}
 
 
 def reproduce(
@@ -76,7 +73,7 @@ def reproduce(
             ["dataset", "task"], sort=False
         ):
             vectors = {} if gia is None else {"embeddings": str(gia).replace("{dataset}", dataset)}
-            task = _TASKS[kind](graphs[dataset], **{"preset": "paper", **settings, **vectors})
+            task = TASKS[kind](graphs[dataset], **{"preset": "paper", **settings, **vectors})
             yield from _sweeps(task, group, models, n, options)  # type: ignore[arg-type]
             networks = rows[(rows["dataset"] == dataset) & rows["method"].isin(NETWORKS)]
             yield from _networks(task, networks, n, vectors.get("embeddings"), missing)
@@ -141,12 +138,8 @@ def _networks(
 
 def _trained(task: Task, method: str, features: str) -> Results:
     """Train once and keep the predictions, so that a reproduction resumes without training again."""
-    path = (
-        home()
-        / "runs"
-        / "networks"
-        / f"{digest(task.describe(), method, features, __version__)[:24]}.parquet"
-    )
+    name = digest(task.describe(), method, features, __version__)[:24]
+    path = home() / "runs" / "networks" / f"{name}.parquet"
     if not path.is_file():
         baseline(task, method, features=features).save(path)
     return load_results(path)

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from graphicl_utils.datasets.graph import TextGraph
 from graphicl_utils.errors import SettingError
 from graphicl_utils.evaluation import published
+from graphicl_utils.evaluation.figures import heat_map
+from graphicl_utils.evaluation.figures.charts import bars
 from graphicl_utils.evaluation.stats.arms import Arm, arms_of, average, grouped
 from graphicl_utils.evaluation.stats.scoring import score
 from graphicl_utils.runs.results import Results
@@ -19,9 +22,6 @@ from graphicl_utils.studies.analyses import Analysis
 from graphicl_utils.studies.analyses.parts import dot_plot, usual_notes
 
 from .recipes import RECIPES
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _COLUMNS = (
     *("dataset", "task", "method", "template", "cot", "setting", "features", "published_model", "published"),
@@ -81,8 +81,6 @@ def sizes(rows: pd.DataFrame, graphs: dict[str, TextGraph], missing: dict[str, s
     table = table[[f"{prefix}{name}" for name in ours for prefix in ("published_", "")]]
 
     def draw(analysis: Analysis) -> Figure:
-        from graphicl_utils.evaluation.figures.charts import bars
-
         return bars(table.iloc[:, :4].rename(columns=lambda name: name.replace("_", " ")), analysis.title, "")
 
     notes = ["Edges are counted here once for each pair of nodes, without self-loops.", *_absent(missing)]
@@ -101,24 +99,19 @@ def _absent(missing: dict[str, str]) -> list[str]:
 def _lines(name: str, row: Any, arms: list[Arm]) -> Iterator[dict[str, Any]]:
     """Yield a published row once for each model that ran it, or once with no measurement."""
     line = {
-        key: getattr(row, key)
-        for key in ("dataset", "task", "method", "template", "setting", "features", "note")
+        key: getattr(row, key) for key in ("dataset", "task", "method", "template", "setting", "features")
     }
-    line |= {
-        "cot": row.cot if name == "table7" else None,
-        "published_model": row.model,
-        "published": row.accuracy,
-    }
-    found = False
-    for run in grouped((arm for arm in arms if _answers(arm, row)), Arm.key):
+    line |= {"note": row.note, "published_model": row.model, "published": row.accuracy}
+    line["cot"] = row.cot if name == "table7" else None
+    runs = grouped((arm for arm in arms if _answers(arm, row)), Arm.key)
+    for run in runs:
         chosen = [arm for arm in run if arm.template in row.codes] if row.codes else run
         arm = chosen[0] if len(chosen) == 1 else average(chosen)
         own = {**score(arm, arms), **line, "model": arm.settings["model"] if row.codes else ""}
         if RECIPES[name].every_template:
             own["rank"] = 1 + sum(other.accuracy > arm.accuracy for other in run)
-        found = True
         yield own
-    if not found:
+    if not runs:
         yield {**line, "model": "", "answer": "", "accuracy": np.nan, "origin": "not run"}
 
 
@@ -136,23 +129,20 @@ def _apart(table: pd.DataFrame) -> pd.DataFrame:
     """Give published and measured numbers rows of their own."""
     table = table.assign(cot=np.where(table["cot"].eq(True), "with CoT", ""))
     table["what"] = table["template"].where(table["template"] != "", table["method"])
-    ours = table[table["accuracy"].notna()].drop_duplicates(
-        ["dataset", "what", "cot", "setting", "features", "model"]
-    )
+    ours = table.dropna(subset="accuracy")
     theirs = table.assign(accuracy=table["published"], model=table["published_model"], origin="published")
     theirs = theirs.assign(low=np.nan, high=np.nan, vote=np.nan).dropna(subset="accuracy")
-    if ours.empty and theirs.empty:
+    rows = pd.concat([ours, theirs]).sort_index(kind="stable")
+    if rows.empty:
         raise SettingError("Nothing has been measured yet, so there is nothing to draw. Run it again.")
-    theirs = theirs.drop_duplicates(["dataset", "what", "cot", "setting", "features", "model"])
-    return pd.concat([ours, theirs]).sort_index(kind="stable").reset_index(drop=True)
+    named = ["dataset", "what", "cot", "setting", "features", "model", "origin"]
+    return rows.drop_duplicates(named, ignore_index=True)
 
 
 _DOTS = dot_plot(["what", "cot", "setting", "features"], ["model"], _apart)
 
 
 def _heat_map(outcome: Any) -> Figure:
-    from graphicl_utils.evaluation.figures import heat_map
-
     sweeps = [part for part in outcome.results if (part.predictions["method"] == "llm").any()]
     if len(sweeps) != 1:  # A heat map shows one model.
         return _DOTS(outcome)

@@ -65,6 +65,19 @@ def check_text_stayed_text(lab, output):
     assert not [address for address in addresses if address.path.endswith("/x")]
 
 
+def test_the_controls_and_their_effect_share_a_small_window(lab):
+    lab.page.set_viewport_size({"width": 1280, "height": 720})
+    lab.explorer.locator(".gi-list .gi-demonstration").last.wait_for()
+    lab.explorer.locator(".gi").evaluate("root => root.scrollIntoView()")
+    window = lab.page.locator(".jp-Notebook").bounding_box()
+    for selector in (".gi-search", ".gi-controls", ".gi-prompt", ".gi-picture svg", ".gi-list"):
+        box = lab.explorer.locator(selector).bounding_box()
+        assert window["y"] - 1 <= box["y"] < box["y"] + box["height"] <= window["y"] + window["height"], (
+            selector
+        )
+    lab.page.set_viewport_size({"width": 1280, "height": 1400})
+
+
 def test_the_explorer(lab):
     output, page = lab.explorer, lab.page
     code = output.locator(".gi-code input")

@@ -43,6 +43,8 @@ def test_the_test_run_says_where_its_template_was_chosen_and_keeps_its_id(task, 
     plain = gi.sweep(task, FakeLLM(), found.winner, n=5, progress=False)
     ((key, run),) = gi.load_results(found.test.save(tmp_path / "test.parquet")).runs.items()
     assert run["chosen_on"] == "valid" and "chosen_on" not in plain.runs[key]
+    caption = gi.analyses.in_domain(found.test).to_latex()
+    assert "validation" in caption and "validation" not in gi.analyses.in_domain(plain).to_latex()
 
 
 def test_test_labels_do_not_steer_the_race(task):
