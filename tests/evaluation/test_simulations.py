@@ -34,6 +34,7 @@ def test_intervals_cover(n):
     assert min(coverage) > 0.92
 
 
+@pytest.mark.slow
 def test_equal_templates_are_rarely_declared_different():
     rng = np.random.default_rng(0)
     against_one, against_best, uncorrected = [], [], []

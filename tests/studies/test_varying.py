@@ -5,7 +5,7 @@ from sklearn.metrics import f1_score
 
 import graphicl_utils as gi
 from graphicl_utils.studies.varying import vary
-from tests.evaluation.conftest import made, ones, words
+from tests.evaluation.conftest import made, ones, other, words
 from tests.fakes import FakeLLM
 
 
@@ -111,3 +111,17 @@ def test_a_users_ideas_pair_with_the_plain_task_and_are_named(task):
     assert "class_order=reversed (in part), transform=shout (in part)" in words(analysis.figure())
     plain, loud = (results.select(transform=name, class_order=None) for name in (None, "shout"))
     assert gi.stats.compare(loud, plain)["differs"].item() == "transform=shout against default"
+
+
+def test_a_setting_that_draws_other_items_is_compared_on_each_runs_own(toy):
+    task = gi.LinkPrediction(toy, embeddings="tfidf")
+    results = vary(task, FakeLLM(), "1RXX", split_seed=[0, 1], negatives=["uniform", "hard"], progress=False)
+    table = gi.analyses.varied(results).table
+    assert table["difference"][1] == pytest.approx(table["mean"][1] - table["mean"][0]) != 0
+
+
+def test_named_arms_and_baselines_are_tested_too():
+    plain, mine = made({"XXXX": ones(4, 10)}), made({"XXXX": ones(7, 10)}, order="reversed")
+    named = gi.analyses.varied(plain.named("plain") + mine.named("mine")).table
+    assert named["arm"].tolist() == ["plain", "mine"] and named["difference"][1] == pytest.approx(0.3)
+    assert gi.analyses.varied([plain, other("gcn", ones(9, 10))]).table["difference"][1] == pytest.approx(0.5)

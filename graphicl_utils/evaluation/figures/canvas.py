@@ -43,7 +43,8 @@ def literal(text: object) -> str:
 
 def wrapped(lines: Iterable[str], width: float) -> str:
     """Return a caption that fits this many inches."""
-    return literal("\n".join(fill(line, int(width * 11.5)) for line in lines if line))
+    unbroken = (line.replace(" = ", "\xa0=\xa0") for line in lines if line)
+    return literal("\n".join(fill(line, int(width * 12)) for line in unbroken).replace("\xa0", " "))
 
 
 def save_figure(figure: Figure, path: PathLike) -> Path:

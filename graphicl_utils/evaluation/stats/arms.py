@@ -112,7 +112,7 @@ def renamed(arms: Sequence[Arm], ignoring: Collection[str]) -> list[Arm]:
 
 def distinct(arms: Sequence[Arm]) -> list[Arm]:
     """Keep one of the arms that asked the same prompts and got the same answers, whatever their settings."""
-    kept = {}
+    kept: dict[Arm, Arm] = {}
     for group in grouped(arms, lambda arm: (arm.settings["model"], arm.settings.get("arm"), arm.template)):
         if len(group) == 1 or not all(arm.answers for arm in group):
             kept |= {arm: arm for arm in group}

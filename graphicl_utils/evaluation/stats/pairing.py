@@ -34,7 +34,7 @@ def on_shared_items(arms: Sequence[Arm]) -> list[Arm]:
             f"{first.label} and {arms[-1].label} share no item, so they cannot be compared.\n"
             "Run them on the same task, with the same seed= and on=, or choose some with results.select()."
         )
-    if not all(_same_split(first, arm) for arm in arms):
+    if not all(same_split(first, arm) for arm in arms):
         warn(
             f"These runs are of different splits, and are compared on the {len(items):,} items that all have."
         )
@@ -44,7 +44,7 @@ def on_shared_items(arms: Sequence[Arm]) -> list[Arm]:
 def same_ground(arm: Arm, other: Arm) -> bool:
     """Return whether two arms belong in one ranking: they are of one dataset, split and part of it."""
     alike = all(arm.settings[name] == other.settings[name] for name in ("dataset", "on"))
-    return alike and _same_split(arm, other) and _same_items(arm, other)
+    return alike and same_split(arm, other) and _same_items(arm, other)
 
 
 def grounds(arms: Sequence[Arm]) -> list[list[Arm]]:
@@ -60,7 +60,8 @@ def contrast(arm: Arm, other: Arm) -> str:
     return " against ".join(said or "default" for said in words) if any(words) else ""
 
 
-def _same_split(arm: Arm, other: Arm) -> bool:
+def same_split(arm: Arm, other: Arm) -> bool:
+    """Return whether two arms drew their items from one set."""
     if arm.settings["split"] == other.settings["split"]:
         return True
     # Fewer training labels make another split with the same test items, and a sample begins every larger one.

@@ -93,7 +93,8 @@ def variants(runs: Iterable[Run], ignoring: Collection[str] = ()) -> dict[str, s
     named = {}
     for group in peers.values():
         names = telling(group, ignoring)
-        said = [_join(run.get("arm") or "", *(_say(name, run, group) for name in names)) for run in group]
+        own = group[0].settings(ignoring).get("arm", "")
+        said = [_join(own, *(_say(name, run, group) for name in names)) for run in group]
         for run, words in zip(group, said, strict=True):
             # Rival files agree in every setting, and two versions of a wording file have one name.
             alike = (

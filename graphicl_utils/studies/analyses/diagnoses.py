@@ -56,11 +56,10 @@ def confusion(results: Results, template: str | None = None) -> Analysis:
 def per_class(results: Results, template: str | None = None) -> Analysis:
     """Give one template's or method's precision, recall and F1 for each class."""
     arm = only_arm(results, template)
-    table, notes = (
-        class_scores(arm).astype({"class": "str"}).assign(origin=arm.origin),
-        _about(arm, "averaged"),
+    table = (
+        class_scores(arm).astype({"class": "str"}).rename(columns={"n": "items"}).assign(origin=arm.origin)
     )
-    notes.append("A class that was never predicted has no precision.")
+    notes = [*_about(arm, "averaged"), "A class that was never predicted has no precision."]
     shares = table.set_index("class")[["precision", "recall", "f1"]].rename(columns={"f1": "F1"})
 
     def draw(analysis: Analysis) -> Figure:

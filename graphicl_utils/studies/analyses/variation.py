@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from graphicl_utils.errors import check_choice
 from graphicl_utils.evaluation.figures.charts import lines
 from graphicl_utils.evaluation.stats.arms import SPLITS, Arm, Given, arms_of, grouped, renamed
-from graphicl_utils.evaluation.stats.pairing import on_shared_items
+from graphicl_utils.evaluation.stats.pairing import on_shared_items, same_split
 from graphicl_utils.evaluation.stats.scoring import by_run, identify, interval
 from graphicl_utils.evaluation.stats.testing import across_splits, adjust, paired
 from graphicl_utils.runs.results.record import telling
@@ -54,12 +54,15 @@ def varied(
     check_choice(f"Among the values of {by}, against", against, levels)
     # Named within its level, an arm's variant holds nothing that merely follows from `by`.
     lines_of = grouped(
-        (arm for group in levels.values() for arm in renamed(group, SPLITS)),
+        (arm for group in levels.values() for arm in renamed(group, [*SPLITS, by])),
         lambda arm: tuple(identify(arm)[name] for name in _SERIES if name != by),
     )
     rows = []
     for line in lines_of:
-        reference = next((arm for arm in line if _level(arm, by) == against), None)
+        # A method with no templates, such as a GCN, is held against the model's.
+        others = levels[against] if by == "template" and line[0].method != "llm" else []
+        others = [arm for arm in others if arm.settings["fingerprint"] == line[0].settings["fingerprint"]]
+        reference = next((arm for arm in [*line, *others] if _level(arm, by) == against), None)
         for arm in line:
             row = identify(arm) | {by: _level(arm, by)} | _spread(arm, metric)
             rows.append(row | _test(arm, reference, metric))
@@ -108,9 +111,12 @@ def _spread(arm: Arm, metric: str) -> dict[str, Any]:
 
 
 def _test(arm: Arm, reference: Arm | None, metric: str) -> dict[str, float]:
-    """Return the difference and its p, on the splits that both have and, in each, on the items that both have."""
+    """Return the difference and its p, on the splits that both have."""
     ours, theirs = _splits(arm), _splits(reference) if reference and reference is not arm else {}
-    pairs = [on_shared_items([ours[name], theirs[name]]) for name in ours if name in theirs]
+    pairs = [[ours[name], theirs[name]] for name in ours if name in theirs]
+    # A setting such as `negatives` draws other items, and the few that stay would hide its effect.
+    if alike := all(same_split(*pair) for pair in pairs):
+        pairs = list(map(on_shared_items, pairs))
     gaps = pd.Series([by_run(a, metric).mean() - by_run(b, metric).mean() for a, b in pairs], dtype=float)
     # The same prompts are no test, and would only weaken the others' correction.
     if not pairs or all(a.answers and a.answers == b.answers for a, b in pairs):
@@ -118,5 +124,5 @@ def _test(arm: Arm, reference: Arm | None, metric: str) -> dict[str, float]:
     elif len(pairs) > 1:
         p = across_splits(gaps)
     else:
-        p = paired(*pairs[0]).p if metric == "accuracy" else np.nan
+        p = paired(*pairs[0]).p if alike and metric == "accuracy" else np.nan
     return {"difference": gaps.mean(), "p": p}
