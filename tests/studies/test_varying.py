@@ -125,3 +125,9 @@ def test_named_arms_and_baselines_are_tested_too():
     named = gi.analyses.varied(plain.named("plain") + mine.named("mine")).table
     assert named["arm"].tolist() == ["plain", "mine"] and named["difference"][1] == pytest.approx(0.3)
     assert gi.analyses.varied([plain, other("gcn", ones(9, 10))]).table["difference"][1] == pytest.approx(0.5)
+
+
+def test_a_curve_stays_whole_through_recorded_and_live_points():
+    runs = [made({"1RXX": "10"}, max_neighbors=1), made({"1RXX": "11"}, max_neighbors=6, origin="recorded")]
+    figure = gi.analyses.varied(runs).figure()
+    assert "live and recorded" in figure.get_suptitle() and len(figure.axes[0].containers) == 1

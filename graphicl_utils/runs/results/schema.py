@@ -56,4 +56,4 @@ def is_correct(table: pd.DataFrame) -> pd.Series:
 
 def origin_of(origins: pd.Series) -> str:
     """Say where some rows come from, as in "live and recorded"."""
-    return " and ".join(sorted(origins.unique()))
+    return " and ".join(sorted({word for origin in origins.unique() for word in origin.split(" and ")}))

@@ -17,6 +17,7 @@ from graphicl_utils.evaluation.stats.pairing import on_shared_items, same_split
 from graphicl_utils.evaluation.stats.scoring import by_run, identify, interval
 from graphicl_utils.evaluation.stats.testing import across_splits, adjust, paired
 from graphicl_utils.runs.results.record import telling
+from graphicl_utils.runs.results.schema import origin_of
 
 from . import layout
 from .analysis import Analysis, with_caveats
@@ -52,10 +53,11 @@ def varied(
     levels = {_level(group[0], by): group for group in grouped(arms, lambda arm: _level(arm, by))}
     against = next(iter(levels)) if against is None else against
     check_choice(f"Among the values of {by}, against", against, levels)
+    series = [name for name in _SERIES if name != by]
     # Named within its level, an arm's variant holds nothing that merely follows from `by`.
     lines_of = grouped(
         (arm for group in levels.values() for arm in renamed(group, [*SPLITS, by])),
-        lambda arm: tuple(identify(arm)[name] for name in _SERIES if name != by),
+        lambda arm: tuple(identify(arm)[name] for name in series),
     )
     rows = []
     for line in lines_of:
@@ -77,15 +79,17 @@ def varied(
     title = f"{_METRICS[metric]} by {by}"
 
     def draw(analysis: Analysis) -> Figure:
-        series = labels(table, [name for name in (*_SERIES, "origin") if name != by])
-        shown = table.assign(accuracy=table["mean"], vote=np.nan, series=[name or title for name in series])
+        shown = table.assign(accuracy=table["mean"], vote=np.nan)
+        # One line may join recorded and live points, and its name then says both.
+        shown["origin"] = shown.groupby(series)["origin"].transform(origin_of)
+        caption = with_caveats(layout.caption(shown), analysis)
+        shown["series"] = [name or title for name in labels(shown, [*series, "origin"])]
         bars = ", with 95% interval" * (metric == "accuracy")
         if table["sd"].notna().any():
             shown["low"], shown["high"] = table["mean"] - table["sd"], table["mean"] + table["sd"]
             bars = f", mean and sd over {'splits' if table['splits'].max() > 1 else 'seeds'}"
         numeric = all(isinstance(level, Real) for level in levels)
         shown[by] = pd.Categorical(table[by], sorted(levels) if numeric else list(levels))
-        caption = with_caveats(analysis.caption, analysis)
         return lines(shown, by, title, caption, f"{_METRICS[metric]} (%){bars}", joined=numeric)
 
     return Analysis(title, table, notes, draw, lambda rows: layout.readable(rows.astype({by: "str"})))
