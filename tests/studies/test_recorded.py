@@ -9,8 +9,10 @@ from graphicl_utils.studies.recorded import catalog, gallery, making
 from tests.conftest import ROOT
 from tests.fakes import FakeLLM
 
+MADE = [name for name in gi.recorded.names() if name in catalog.RECORDINGS]
 
-@pytest.mark.parametrize("name", catalog.RECORDINGS)
+
+@pytest.mark.parametrize("name", MADE)
 def test_a_recording_has_its_provenance_and_no_text(name):
     results = gi.recorded.load(name)
     rows = results.predictions
@@ -20,7 +22,7 @@ def test_a_recording_has_its_provenance_and_no_text(name):
         assert len(run["identity"]["revision"]) == 40 and name in run["command"]
 
 
-@pytest.mark.parametrize("name", [name for name in catalog.RECORDINGS if name.startswith("cora")])
+@pytest.mark.parametrize("name", [name for name in MADE if name.startswith("cora")])
 def test_todays_task_is_the_recorded_one(name, mirror):
     """A change of wording, split or selection would make the recordings stale."""
     task, results = making.make_task(name), gi.recorded.load(name)
@@ -58,7 +60,7 @@ def test_a_recording_stands_in_only_for_the_very_same_sweep(cora, capsys):
 
 @pytest.fixture
 def scratch_recording(tmp_path, monkeypatch):
-    monkeypatch.setattr(catalog, "checkout", lambda: tmp_path)
+    monkeypatch.setattr("graphicl_utils.files.checkout", lambda: tmp_path)
     monkeypatch.setitem(catalog.RECORDINGS, "small", catalog.Recording("toy", "node", 5, ("XXXX", "XXGR")))
     return "small"
 

@@ -1,4 +1,4 @@
-"""Real runs of the default model that come with the kit, so that figures open at once with no model."""
+"""Real runs that come with the kit, so that figures open at once with no model."""
 
 from .catalog import find, load, names
 

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from graphicl_utils.errors import DataError, check_choice
-from graphicl_utils.files import checkout
+from graphicl_utils.files import recorded_folder
 from graphicl_utils.llm import DEFAULT_MODEL
 from graphicl_utils.prompts.render import cot_form
 from graphicl_utils.prompts.tasks import Task
-from graphicl_utils.runs.results import Results, load_results
+from graphicl_utils.runs.results import Results, Run, load_results
 
 
 class Setup(NamedTuple):
@@ -40,6 +39,8 @@ class Recording(NamedTuple):
     """The task's."""
     on: str = "test"
     model: str = DEFAULT_MODEL
+    options: Mapping[str, Any] = MappingProxyType({"dtype": "float32"})
+    """The model's."""
 
 
 _WRITTEN = {"answer": "generate", "max_tokens": 256}
@@ -59,6 +60,12 @@ CANDIDATES = (
 FINALISTS = ("W'SGS+LT", "W'SXX+LT")
 FINAL_MODEL = "local:HuggingFaceTB/SmolLM2-360M-Instruct"
 _FURTHER = Recording("cora", "node", 542, FINALISTS, settings=FURTHER_SETTINGS, model=FINAL_MODEL)
+_LARGE = Recording("cora", "node", 100, None, ({},), CAPABLE.settings, "test", CAPABLE.model, {"dtype": "int8"})
+_REASONED = ({"answer": "generate", "max_tokens": 192}, {"cot": True, "max_tokens": 192})
+# The capable model was chosen from two, on these validation items.
+_NODE_TRIAL = _LARGE._replace(n=36, templates=("XXXX", "XXGR", "2RCP"), on="valid")
+_LINK_TRIAL = _NODE_TRIAL._replace(kind="link", n=24, templates=("XXXX", "1SXX"))
+_RIVAL = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
 RECORDINGS = {
     "cora-nodes": Recording("cora", "node", 200),
     "cora-links": Recording("cora", "link", 100),
@@ -70,26 +77,29 @@ RECORDINGS = {
     "cora-further-split-1": _FURTHER._replace(settings={**FURTHER_SETTINGS, "split_seed": 1}),
     "scipy-docs-further": _FURTHER._replace(dataset="scipy-docs", n=300, templates=FINALISTS[:1]),
     "arxiv-2023-further": _FURTHER._replace(dataset="arxiv-2023", n=300, templates=FINALISTS[:1]),
+    "cora-nodes-valid-3b": _NODE_TRIAL,
+    "cora-nodes-valid-1.7b": _NODE_TRIAL._replace(model=_RIVAL, templates=("XXXX", "XXGR")),
+    "cora-links-valid-3b": _LINK_TRIAL,
+    "cora-links-valid-1.7b": _LINK_TRIAL._replace(model=_RIVAL),
+    "cora-cot-valid-3b": _NODE_TRIAL._replace(n=12, templates=("1RGR",), arms=_REASONED[1:]),
+    "cora-nodes-3b": _LARGE,
+    "cora-links-3b": _LARGE._replace(kind="link", n=40),
+    "cora-cot-3b": _LARGE._replace(n=60, templates=("1RGR", "1SCR"), arms=_REASONED),
 }
-
-
-def folder() -> Path:
-    """Return the folder of recorded results: in the checkout, or inside the installed package."""
-    root = checkout()
-    return root / "data" / "recorded" if root else Path(__file__).with_name("data")
+"""What `graphicl recorded extend` can make. `names` lists those that have been made."""
 
 
 def names() -> list[str]:
     """Return the names that `load` takes."""
-    return sorted(path.stem for path in folder().glob("[!.]*.parquet"))
+    return sorted(path.stem for path in recorded_folder().glob("[!.]*.parquet"))
 
 
 def load(name: str) -> Results:
     """Return a recording, such as "cora-nodes". It holds no text: neither prompts nor replies."""
     if not names():
-        raise DataError(f"{folder()} holds no recorded results. Restore it from the kit's repository.")
+        raise DataError(f"{recorded_folder()} holds no recorded results. Restore it from the kit's repository.")
     check_choice("The recording", name, names())
-    return load_results(folder() / f"{name}.parquet")
+    return load_results(recorded_folder() / f"{name}.parquet")
 
 
 def find(
@@ -103,7 +113,7 @@ def find(
     on: str = "test",
 ) -> Results | None:
     """Return the recorded results of this model on exactly this task and these templates, if any."""
-    wanted = {**task.describe(), "model": model, "cot_form": cot_form(cot), "answer": answer, "on": on}
+    wanted = {"model": model, "cot_form": cot_form(cot), "answer": answer, "on": on}
     wanted |= {"max_tokens": max_tokens} if max_tokens and answer != "score" else {}
     codes = [task.template(code).code for code in templates or task.templates]
     for name, recording in RECORDINGS.items():
@@ -111,7 +121,7 @@ def find(
             continue
         results = load(name)
         for key, run in results.runs.items():
-            same = all(run.get(fact) == value for fact, value in wanted.items())
+            same = not (Run(run).differences(run | wanted) or Run(run).task_differences(task))
             if same and set(codes) <= set(results.select(run=key).predictions["template"]):
                 return results.select(run=key, template=codes)
     return None

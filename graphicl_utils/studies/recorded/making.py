@@ -11,6 +11,7 @@ import pandas as pd
 
 from graphicl_utils.datasets import load as load_graph
 from graphicl_utils.errors import DataError
+from graphicl_utils.files import recorded_folder
 from graphicl_utils.llm import connect
 from graphicl_utils.llm.base import LLM
 from graphicl_utils.prompts.selection import Item
@@ -19,7 +20,7 @@ from graphicl_utils.runs import sweep
 from graphicl_utils.runs.plan import Plan
 from graphicl_utils.runs.results import Results
 
-from .catalog import RECORDINGS, folder, load, names
+from .catalog import RECORDINGS, load, names
 
 
 def make_task(name: str) -> Task:
@@ -31,7 +32,7 @@ def make_task(name: str) -> Task:
 def recorded_items(name: str, task: Task) -> list[Item]:
     """Return the items that a recording takes, in order."""
     items = task.sample(on=RECORDINGS[name].on)
-    if RECORDINGS[name].on == "test":
+    if RECORDINGS[name].on == "test" or task.kind == "link":
         return items
     # What is chosen on these is confirmed on split 1, so none may be a test item there.
     later = set(task.replace(split_seed=1).test)
@@ -39,23 +40,19 @@ def recorded_items(name: str, task: Task) -> list[Item]:
 
 
 def extend(name: str, n: int | None = None, llm: LLM | None = None) -> Results:
-    """Bring a recording up to `n` items, computing only those that it lacks, and save it."""
+    """Bring a recording up to `n` items and save it. What it holds already is not computed again."""
     recording = RECORDINGS[name]
     old, task, llm = _open(name, llm)
-    parts = [old] if old else []
+    parts, items = [old] if old else [], recorded_items(name, task)[: n or recording.n]
     for arm in recording.arms:
-        run = Plan(task, llm, recording.templates, on=recording.on, **arm).describe()["id"]
-        done = set(old.select(run=run).items) if old and run in old.runs else set()
-        if items := [item for item in recorded_items(name, task)[: n or recording.n] if item not in done]:
-            parts.append(sweep(task, llm, recording.templates, items=items, on=recording.on, **arm))
-            if parts[-1].stopped:
-                break
+        parts.append(sweep(task, llm, recording.templates, items=items, on=recording.on, **arm))
+        if parts[-1].stopped:
+            break
     merged = Results.merge(parts)
-    command = f"graphicl recorded extend {name} --n {len(merged.items)}"
-    runs = {key: {**run, "origin": "recorded", "command": command} for key, run in merged.runs.items()}
-    Results(merged.predictions.assign(origin="recorded"), runs).save(
-        folder() / f"{name}.parquet", replies=False
-    )
+    made = {"origin": "recorded", "command": f"graphicl recorded extend {name} --n {len(merged.items)}"}
+    runs = {key: {**run, **made, "notes": {}} for key, run in merged.runs.items()}
+    saved = Results(merged.predictions.assign(origin="recorded"), runs)
+    saved.save(recorded_folder() / f"{name}.parquet", replies=False)
     return merged
 
 
@@ -85,15 +82,12 @@ def _open(name: str, llm: LLM | None) -> tuple[Results | None, Task, LLM]:
     """Return a recording with its task and model, refusing if today's settings would not give the same run."""
     old, task, recording = load(name) if name in names() else None, make_task(name), RECORDINGS[name]
     revision = next(iter(old.runs.values()))["identity"].get("revision") if old else None
-    llm = llm or connect(recording.model, revision=revision, dtype="float32")
+    llm = llm or connect(recording.model, revision=revision, **recording.options)
     now = [Plan(task, llm, recording.templates, on=recording.on, **arm).describe() for arm in recording.arms]
     for run in old.runs.values() if old else ():
-        changes = [
-            [k for k in new if new[k] != run.get(k) and k not in ("origin", "kit_version")] for new in now
-        ]
-        if differing := [key for key in min(changes, key=len) if key != "id"]:
+        if differing := min((new.differences(run) for new in now), key=len):
             raise DataError(
                 f"{name} was recorded with another {', '.join(differing)}, so new replies cannot be set beside it.\n"
-                f"Install the versions in requirements.txt, or delete {folder() / name}.parquet to record afresh."
+                f"Install the versions in requirements.txt, or delete {recorded_folder() / name}.parquet to record afresh."
             )
     return old, task, llm
