@@ -145,3 +145,22 @@ def test_thinking_is_a_third_arm():
     table = gi.analyses.cot(results, published=False).table
     assert table["cot"].tolist() == ["none", "appended", "thinking"] and set(table["variant"]) == {""}
     assert table["difference"][1:].tolist() == pytest.approx([0.1, 0.3])
+
+
+def test_findings_compare_each_template_with_its_counterpart():
+    right = {"XXXX": 40, "1RXX": 60, "1SXX": 61, "XXGR": 10, "1SGR": 30, "2SCS": 99, "1'SXX": 80}
+    analysis = gi.analyses.findings(made({code: ones(count, 100) for code, count in right.items()}))
+    table = analysis.table.set_index("claim")
+    assert table[["template_pairs", "verdict"]].T.to_dict("list") == {
+        "1-hop neighbours help": [3, "holds"],
+        "Similar neighbours beat random ones": [1, "open"],
+        "Global demonstrations help": [2, "reversed"],
+        "Labelled neighbours help": [1, "holds"],
+    }
+    assert table["difference"].tolist() == pytest.approx([0.61 / 3, 0.01, -0.305, 0.4])
+    # Bonett and Price's interval for 40 wins and no loss in 100 items.
+    half = 1.959964 * ((42 / 102 - (40 / 102) ** 2) / 102) ** 0.5
+    assert table.iloc[-1][["low", "high"]].tolist() == pytest.approx([40 / 102 - half, 40 / 102 + half])
+    assert "not corrected" in words(analysis.figure()) and "reversed" in analysis.to_latex()
+    with pytest.raises(gi.GraphICLError, match="XXXX and 1SXX"):
+        gi.analyses.findings(made({"1SGR": "10"}))

@@ -5,6 +5,7 @@ Each returns an Analysis, with `.table`, `.figure()`, `.to_latex()` and `.to_csv
 
 from .ablations import cot, hops
 from .analysis import Analysis
+from .claims import findings
 from .comparisons import cross_domain, in_domain, links, models
 from .diagnoses import by_agreement, by_degree, confusion, per_class, ranking
 from .selecting import selectors
@@ -17,6 +18,7 @@ __all__ = [
     "confusion",
     "cot",
     "cross_domain",
+    "findings",
     "hops",
     "in_domain",
     "links",

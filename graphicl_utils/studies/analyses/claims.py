@@ -9,15 +9,15 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from graphicl_utils.errors import SettingError
-from graphicl_utils.evaluation.figures.charts import dots
-from graphicl_utils.evaluation.stats.arms import Arm, Given, arms_of, average, join_words
+from graphicl_utils.evaluation.stats.arms import Arm, Given, arms_of, average
+from graphicl_utils.evaluation.stats.caveats import Caveat
 from graphicl_utils.evaluation.stats.pairing import on_shared_items
-from graphicl_utils.evaluation.stats.scoring import score
+from graphicl_utils.evaluation.stats.scoring import identify
 from graphicl_utils.evaluation.stats.testing import paired_interval
 from graphicl_utils.prompts.templates import parse_template
 
-from .analysis import Analysis, with_caveats
-from .parts import model_runs, usual_notes
+from .analysis import Analysis
+from .parts import dot_plot, model_runs, usual_notes
 
 _ALONE = {"hop": 0, "neighbor_selector": "", "labelled": False}
 # For each claim: the parts that its templates have, and what is changed in each to give its counterpart.
@@ -42,38 +42,35 @@ def findings(results: Given) -> Analysis:
     for run in model_runs(arms):
         known = {parse_template(arm.template): arm for arm in run}
         for claim, (parts, change) in CLAIMS.items():
-            pairs = [
-                (arm, known[replace(template, **change)])
-                for template, arm in known.items()
-                if replace(template, **parts) == template and replace(template, **change) in known
-            ]
-            rows += [{"claim": claim, **_tested(pairs, arms)}] if pairs else []
+            # A template has the parts if giving them to it changes nothing.
+            counterparts = {t: replace(t, **change) for t in known if replace(t, **parts) == t}
+            pairs = [(known[ours], known[other]) for ours, other in counterparts.items() if other in known]
+            if pairs:
+                rows.append({"claim": claim, **_tested(pairs)})
     if not rows:
         raise SettingError("No two templates differ in one component. Run the paper's, or XXXX and 1SXX.")
     table = pd.DataFrame(rows)
     notes = [
-        "The interval is of the difference, in points, between the means of the two sets of templates. An item "
-        "counts once, and the intervals are not corrected for the number of claims."
+        "Accuracy is the mean of a claim's templates, and the interval is of its difference from the mean of their "
+        "counterparts. An item counts once.",
+        Caveat("The intervals are not corrected for the number of claims."),
     ]
     return Analysis("The paper's findings", table, notes + usual_notes(table, arms), _draw)
 
 
-def _tested(pairs: list[tuple[Arm, Arm]], arms: list[Arm]) -> dict[str, Any]:
+def _tested(pairs: list[tuple[Arm, Arm]]) -> dict[str, Any]:
     ours, other = on_shared_items([average(side) for side in zip(*pairs, strict=True)])
     low, high = paired_interval(ours, other)
-    facts = {k: v for k, v in score(ours, arms).items() if k not in ("method", "template", "vote", "low", "high")}
-    verdict = "holds" if low > 0 else "reversed" if high < 0 else "open"
-    difference = {"difference": ours.accuracy - other.accuracy, "low": low, "high": high}
-    return {**facts, "template_pairs": len(pairs), **difference, "verdict": verdict}
+    row = {name: value for name, value in identify(ours).items() if name not in ("method", "template")}
+    row |= {"n": len(ours.hits), "template_pairs": len(pairs), "accuracy": ours.accuracy}
+    row |= {"difference": ours.accuracy - other.accuracy, "low": low, "high": high}
+    return row | {"verdict": "holds" if low > 0 else "reversed" if high < 0 else "open"}
 
 
 def _draw(analysis: Analysis) -> Figure:
-    table = analysis.table
-    series = [join_words(*row) for row in table[["model", "variant", "origin"]].to_numpy()]
-    panel = table["dataset"] + table["task"].map({"node": "", "link": ", links"})
-    table = table.assign(row=table["claim"], series=series, panel=panel, accuracy=table["difference"], vote=None)
-    figure = dots(table, analysis.title, with_caveats(analysis.caption, analysis))
+    gains = dot_plot(["claim"], ["model", "variant"], lambda t: t.assign(accuracy=t["difference"], vote=None))
+    figure = gains(analysis)
     for axes in figure.axes:
         axes.axvline(0, color="grey", linewidth=1)
-        axes.set_xlabel("Points gained, with paired 95% interval", fontsize=9)
+        axes.set_xlabel("Points gained,\nwith paired 95% interval", fontsize=9)
     return figure
