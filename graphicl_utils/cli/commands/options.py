@@ -55,6 +55,8 @@ def add_sweep_options(parser: argparse.ArgumentParser, n: int | None = None) -> 
     group.add_argument("--answer", choices=["score", "generate", "choice"], help="default: the backend's")
     group.add_argument("--cot", nargs="?", const="appended", default=False, choices=["appended", "inline"])
     group.add_argument("--max-tokens", type=int, help="the longest generated reply")
+    about = "ask the model even for replies that come recorded with the kit"
+    group.add_argument("--live", dest="recorded", action="store_false", help=about)
 
 
 def add_cost_options(parser: argparse.ArgumentParser, budget: bool = True) -> None:
@@ -108,7 +110,7 @@ def make_budget(args: argparse.Namespace) -> Budget | None:
 def sweep_arguments(args: argparse.Namespace) -> dict[str, Any]:
     """Return the keyword arguments of `gi.sweep` that `add_sweep_options` covers."""
     codes = args.templates and names(args.templates)
-    return {"templates": codes, **_given(args, "n", "on", "answer", "cot", "max_tokens")}
+    return {"templates": codes, **_given(args, "n", "on", "answer", "cot", "max_tokens", "recorded")}
 
 
 def run_folder(name: str) -> Path:

@@ -32,7 +32,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_model_options(parser)
     options.add_sweep_options(parser, n=25)
     group = parser.add_argument_group("replies and output")
-    group.add_argument("--live", action="store_true", help="ask the model even where a reply is recorded")
     about = "where a generated reply gives no answer that can be read, ask once more for it"
     group.add_argument("--second-turn", action="store_true", help=about)
     group.add_argument("--out", type=Path, metavar="FOLDER", help="default: under GRAPHICL_HOME/runs")
@@ -46,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
     # Before the model, so that a mistaken --baseline shows at once and not after hours.
     baseline = _baseline(task, args)
     print(f"Asking {options.setup(args).model}", flush=True)
-    how = options.sweep_arguments(args) | {"recorded": not args.live, "second_turn": args.second_turn}
+    how = options.sweep_arguments(args) | {"second_turn": args.second_turn}
     results = gi.sweep(task, options.make_llm(args), budget=budget, **how)
     if len(results):
         _print_best(task, results)
