@@ -81,10 +81,9 @@ class Job(NamedTuple):
             problem = replace(problem, features=matrix)
         for seed in seeds or [task.settings.seed]:
             codes, chosen = fit(replace(problem, seed=seed))
-            predicted, record = [task.classes[code] for code in codes], dict(facts, seed=seed, chosen=chosen)
-            runs.append(
-                Results.from_predictions(task, self.items, predicted, self.method, on=self.on, **record)
-            )
+            predicted = [task.classes[code] for code in codes]
+            facts |= {"on": self.on, "seed": seed, "chosen": chosen}
+            runs.append(Results.from_predictions(task, self.items, predicted, self.method, **facts))
         return Results.merge(runs)
 
 

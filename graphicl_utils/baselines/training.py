@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -96,9 +97,7 @@ def train(job: Job, seeds: int | Iterable[int], features: Source, settings: dict
     # The fork leaves the user's own random numbers as they were.
     with torch.random.fork_rng(range(torch.cuda.device_count())), torch.enable_grad():
         try:
-            return job.solve(
-                lambda problem: _fit(problem, job.method, recipe, device), features, listed, **facts
-            )
+            return job.solve(partial(_fit, job.method, recipe, device), features, listed, **facts)
         except torch.cuda.OutOfMemoryError as error:
             raise SettingError(
                 f"{job.method} trains on the whole graph at once, and the GPU ran out of memory.\n"
@@ -106,7 +105,7 @@ def train(job: Job, seeds: int | Iterable[int], features: Source, settings: dict
             ) from error
 
 
-def _fit(problem: Problem, method: str, recipe: Recipe, device: str) -> Fit:
+def _fit(method: str, recipe: Recipe, device: str, problem: Problem) -> Fit:
     """Return the predictions of the epoch that did best on validation, or of the last if there is none."""
     torch.manual_seed(problem.seed)
     goal, valid = (Links if problem.links else Nodes)(problem, device), problem.valid

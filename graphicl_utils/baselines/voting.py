@@ -31,9 +31,8 @@ def vote(job: Job, template: str | Iterable[str] = (), llm: LLM | None = None) -
         for one in templates:
             try:
                 labels = _labels_shown(task, item, one, llm)
-                rows.append(
-                    (one.code, truth, _winner(labels, one, fallback), "ok", len(labels), not labels, "")
-                )
+                predicted = _winner(labels, one, fallback)
+                rows.append((one.code, truth, predicted, "ok", len(labels), not labels, ""))
             except PromptTooLongError as error:
                 rows.append((one.code, truth, None, "failed", 0, False, str(error)))
     names = ("template", "truth", "predicted", "status", "demonstrations", "missing", "error")

@@ -55,9 +55,9 @@ def run(args: argparse.Namespace) -> None:
         datasets.available(name)
     vectors = [models.repository(v) for v in names(args.embeddings, [DEFAULT_EMBEDDINGS]) if v != "tfidf"]
     usual = [] if args.without_torch else [DEFAULT_MODEL, *vectors]
-    repositories = [
-        models.repository(name) for name in names(args.models, usual) + [CAPABLE.model] * args.capable
-    ]
+    repositories = [models.repository(name) for name in names(args.models, usual)]
+    if args.capable:
+        repositories.append(models.repository(CAPABLE.model))
 
     bundle = Bundle(kit, args.folder)
     for platform, python in targets:

@@ -36,9 +36,7 @@ def before_install(env: Environment) -> int:
     _found("Disk space", started or free >= 3e9, f"{free / 1e9:.1f} GB free", "Installing needs about 3 GB.")
     if bundle := manifest.read(env.root):
         if (target := manifest.this_target()) in bundle.targets:
-            _found(
-                "Wheels", True, f"for {target}, {'with' if bundle.has_torch(target) else 'without'} PyTorch"
-            )
+            _found("Wheels", True, f"{target}, {'with' if bundle.has_torch(target) else 'without'} PyTorch")
         else:
             _found("Wheels", False, "installing will need a network", bundle.mismatch(target))
         _bundle(env.root, bundle, target)
@@ -64,20 +62,15 @@ def run(args: argparse.Namespace) -> int:
     bundle = manifest.Manifest()
     if (root := checkout()) and (own := manifest.read(root)):
         _bundle(root, bundle := own, target="")  # Once installed, the wheels no longer matter.
-    embedded = {
-        name: _dataset(name) for name in dict.fromkeys(["scipy-docs", "toy", "cora", *bundle.datasets])
-    }
+    graphs = dict.fromkeys(["scipy-docs", "toy", "cora", *bundle.datasets])
+    embedded = {name: _dataset(name) for name in graphs}
     chat, remedy = DEFAULT_MODEL.partition(":")[2], "It is downloaded on first use, or can come in a bundle."
     runs = {
         name: _found(f"Model {name}", cached(name) is not None, remedy=remedy) and torch
         for name in dict.fromkeys([chat, DEFAULT_EMBEDDINGS, *bundle.models])
     }
-    figures = _found(
-        "Recorded results", bool(recorded.names()), remedy="Copy data/recorded/ from a fresh kit."
-    )
-    print(
-        f"\nExtras installed: {', '.join(e for e, module in EXTRAS.items() if find_spec(module)) or 'none'}"
-    )
+    figures = _found("Recorded results", bool(recorded.names()), remedy="Restore data/recorded/.")
+    print("\nExtras installed:", ", ".join(name for name in EXTRAS if find_spec(EXTRAS[name])) or "none")
     abilities = {
         "prompts, TF-IDF similarity and the no-LLM baselines": True,
         "the explorer and the workshop": lab,

@@ -39,9 +39,7 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("model")
     which = group.add_mutually_exclusive_group()
     which.add_argument("--model", default=DEFAULT_MODEL, help="BACKEND:MODEL (default: %(default)s)")
-    which.add_argument(
-        "--capable", action="store_true", help="SmolLM3-3B (6 GB), with the wording that suits it"
-    )
+    which.add_argument("--capable", action="store_true", help="SmolLM3-3B (6 GB), with a wording to suit")
     group.add_argument("--base-url", metavar="URL", help="an OpenAI-compatible server, for openai:MODEL")
     group.add_argument("--context", type=int, help="the model's window, in tokens")
     add_pairs(group, "--option", "any other option of the backend, such as dtype=float32 or batch=true")
@@ -92,9 +90,8 @@ def setup(args: argparse.Namespace) -> Setup:
 def make_task(args: argparse.Namespace) -> Task:
     own = args.edges or Path(args.dataset).suffix
     graph = gi.read_graph(args.dataset, args.edges) if own else gi.load(args.dataset)
-    return (gi.NodeClassification if args.task == "node" else gi.LinkPrediction)(
-        graph, **setup(args).settings
-    )
+    task = gi.NodeClassification if args.task == "node" else gi.LinkPrediction
+    return task(graph, **setup(args).settings)
 
 
 def make_llm(args: argparse.Namespace) -> LLM:
