@@ -24,8 +24,12 @@ def neighbor_summary(graph: TextGraph, item: Any) -> str:
 
 
 def neutral_names(graph: TextGraph) -> TextGraph:
-    """A transform: the classes become "Class 1", "Class 2" and so on, so a model must learn them from the prompt."""
-    return graph.replace(classes=[f"Class {number}" for number in range(1, len(graph.classes) + 1)])
+    """A transform: the classes become "Class 1", "Class 2" and so on, so a model must learn them from the prompt.
+
+    The graph's description goes too, as it may speak of the old names: arXiv's says that they read cs.XX.
+    """
+    names = [f"Class {number}" for number in range(1, len(graph.classes) + 1)]
+    return graph.replace(classes=names, description="")
 
 
 def masked_titles(graph: TextGraph) -> TextGraph:

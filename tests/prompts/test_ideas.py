@@ -170,3 +170,9 @@ def test_edges_are_named_on_request(task):
 def test_a_faulty_idea_is_explained(task, settings, code, message):
     with pytest.raises(gi.GraphICLError, match=message):
         task.replace(**settings).prompt(0, code)
+
+
+def test_neutral_names_drop_a_description_of_the_old_ones(task):
+    told = task.replace(graph=task.graph.replace(description="Each is written as cs.XX."))
+    assert "cs.XX" in str(told.prompt(0))
+    assert "cs.XX" not in str(told.replace(transform=ideas.neutral_names).prompt(0))
