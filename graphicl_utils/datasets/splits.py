@@ -8,6 +8,8 @@ from .graph import PARTS, NodeIds, TextGraph
 from .hashing import uniform
 
 Split = dict[str, NodeIds]
+PART_NAMES = {"training": "train", "val": "valid", "validation": "valid", "dev": "valid", "testing": "test"}
+PART_NAMES |= {part: part for part in PARTS}
 
 
 def node_split(

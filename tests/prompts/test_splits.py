@@ -180,3 +180,40 @@ def test_pairs_as_people_write_them(text):
         [3, 0, False, "valid"],
         [1, 2, True, "test"],
     ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "My pairs\n\nSource;Target;Linked;Split\n0;1;TRUE;train\n3;0;FALSE;val\n1;2;TRUE;test\n",
+        "source\ttarget\tlinked\tsplit\n10\t11\t1\ttrain\n13\t10\t0\tdev\n11\t12\t1\ttest\n",
+        "source_id,target_id,linked,split\n10,11,yes,train\n13,10,no,valid\n11,12,yes,test\n",
+    ],
+)
+def test_pairs_from_a_file_that_the_task_then_needs_no_more(text, tmp_path, recwarn):
+    path = tmp_path / "pairs.csv"
+    path.write_text(text, encoding="utf-16")
+    task = gi.LinkPrediction(named(range(10, 16)), pairs=path)
+    path.unlink()
+    expected = [[0, 1, True, "train"], [3, 0, False, "valid"], [1, 2, True, "test"]]
+    assert task.pairs.to_numpy().tolist() == task.replace(seed=1).pairs.to_numpy().tolist() == expected
+    assert not recwarn
+
+
+def test_a_faulty_file_of_pairs_is_explained(tmp_path):
+    path = tmp_path / "pairs.csv"
+    for text, message in [
+        ("source,target,linked,split\na,b,yes,train\nb,z,no,test\n", "pairs.csv, line 3 names a node"),
+        ("source,target,split\na,b,train\n", "one column each named source, target, linked and split"),
+    ]:
+        path.write_text(text)
+        with pytest.raises(gi.GraphICLError, match=message):
+            gi.LinkPrediction(named(list("abcdef")), pairs=str(path))
+
+
+def test_ids_that_are_the_indices_shuffled_bring_a_warning_unless_masks_are_given(recwarn):
+    graph = named([5, 4, 3, 2, 1, 0])
+    with pytest.warns(gi.GraphICLWarning, match="give them as text"):
+        gi.NodeClassification(graph, split={"train": [0, 1, 2, 3], "test": [4, 5]})
+    masks = {"train": np.arange(6) < 2, "test": np.arange(6) > 4}
+    assert gi.NodeClassification(graph, split=masks).test == [5] and not recwarn

@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 from graphicl_utils.datasets.publishers.raw import LIMITS
+from graphicl_utils.datasets.splits import PART_NAMES
 from graphicl_utils.errors import DataError, SettingError, warn
 
 from .table import WHOLE, Table, as_text, first
@@ -29,11 +30,6 @@ PLACEHOLDERS = {
     "unknown",
     "unlabeled",
     "unlabelled",
-}
-PARTS = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["valid", "val", "validation", "dev"], "valid"),
-    **dict.fromkeys(["test", "testing"], "test"),
 }
 
 
@@ -115,7 +111,7 @@ def read_split(table: Table, column: int, missing: Iterable[object]) -> pd.Serie
     """Return "train", "valid", "test" or a missing value for each node."""
     written = table.column(column)
     folded = written.map({value: key(value) for value in written.unique()})
-    parts = folded.map(PARTS)
+    parts = folded.map(PART_NAMES)
     if (wrong := parts.isna() & ~folded.isin(["", "none", *PLACEHOLDERS, *map(key, missing)])).any():
         row = first(wrong)
         raise DataError(

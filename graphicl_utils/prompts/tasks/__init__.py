@@ -19,6 +19,5 @@ def check_task(task: object) -> None:
     """Refuse anything that is not a task."""
     if not isinstance(task, Task):
         raise SettingError(
-            f"This needs a task, not {type(task).__name__}. "
-            "Make one with gi.NodeClassification(graph) or gi.LinkPrediction(graph)."
+            f"Expected a task, such as gi.NodeClassification(graph), not {type(task).__name__}."
         )

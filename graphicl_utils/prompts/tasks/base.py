@@ -46,7 +46,7 @@ class Task(ABC):
         self.settings = make_settings(given, defaults, list(own))
         self.wording = load_wording(self.kind, graph.name, self.settings.wording)
         self.descriptions: dict[str, str] = {}
-        self.extras = ["E"] * (graph.arcs is not None) + list(self.settings.components)
+        self.extras = ([] if graph.arcs is None else ["E"]) + list(self.settings.components)
         """The letters that a code may end in besides L, T and D."""
         self._embedding_name = embedding_name(graph, self.settings.embeddings)
 
@@ -54,9 +54,8 @@ class Task(ABC):
         """Finish construction, given the training items and labels, the texts to quote and the labels' names."""
         s, order = self.settings, self.settings.class_places(self.classes)
         self.selectors = Selectors(self.visible, lambda: self.embeddings, s)
-        self._picker = (AblatedPicker if s.ablation or s.order else Picker)(
-            self.selectors, s, pool, labels, order
-        )
+        picker = AblatedPicker if s.ablation or s.order else Picker
+        self._picker = picker(self.selectors, s, pool, labels, order)
         listed = {names[place]: self.descriptions.get(self.classes[place], "") for place in order}
         systems = [system_message(self.wording, quoted, listed, described) for described in (False, True)]
         written = list(zip(self.classes, names, strict=True))
@@ -113,9 +112,8 @@ class Task(ABC):
         check_choice("on", on, PARTS)
         if not (items := getattr(self, on)):
             raise SettingError(f"{self.graph.name} has no labelled {on} items. Choose another part with on=.")
-        return [
-            items[place] for place in self._sample_order(on)[: None if n is None else check_count("n", n)]
-        ]
+        count = len(items) if n is None else check_count("n", n)
+        return [items[place] for place in self._sample_order(on)[:count]]
 
     def template(self, code: str | Template) -> Template:
         """Read a code, refusing one that this task cannot build."""
@@ -158,11 +156,8 @@ class Task(ABC):
     def replace(self, **changes: Any) -> Self:
         """Return the same task with some arguments changed."""
         task = type(self)(changes.pop("graph", self.graph), **{**self.arguments, **changes})
-        if (
-            task.graph is self.graph
-            and task._embedding_name == self._embedding_name
-            and "embeddings" in vars(self)
-        ):
+        same_vectors = task.graph is self.graph and task._embedding_name == self._embedding_name
+        if same_vectors and "embeddings" in vars(self):
             task.embeddings = self.embeddings
         return task
 

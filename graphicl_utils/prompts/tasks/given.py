@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -10,56 +11,68 @@ import pandas as pd
 
 from graphicl_utils.datasets.graph import PARTS, NodeIds, TextGraph, pair_keys
 from graphicl_utils.datasets.link_splits import Pairs
-from graphicl_utils.datasets.splits import Split
+from graphicl_utils.datasets.splits import PART_NAMES, Split
 from graphicl_utils.errors import DataError, SettingError, warn
+from graphicl_utils.files import PathLike
 
-_PARTS = {"training": "train", "val": "valid", "validation": "valid", "dev": "valid", "testing": "test"}
-_PARTS |= {part: part for part in PARTS}
 _LINKED = dict.fromkeys(["true", "yes", "1", "1.0"], True) | dict.fromkeys(["false", "no", "0", "0.0"], False)
-_COLUMNS = ["source", "target", "linked", "split"]
+_NUMBER = r"(0|[1-9]\d{0,14})(\.0+)?"
 
 
 def given_split(graph: TextGraph, given: Mapping[str, Any]) -> Split:
     """Check `split=`, whose parts are node indices, ids or masks. Only its test nodes may lack a label."""
-    parts = {_PARTS.get(_plain(name)): given[name] for name in given} if isinstance(given, Mapping) else {}
-    if not parts or None in parts or len(parts) < len(given):
+    names = (
+        {PART_NAMES.get(str(key).strip().lower()): key for key in given} if isinstance(given, Mapping) else {}
+    )
+    if not names or None in names or len(names) < len(given):
         raise SettingError('split= takes nodes by part: {"train": [...], "valid": [...], "test": [...]}.')
-    listed = [_listed(graph, part, parts.get(part)) for part in PARTS]
-    values = np.concatenate(listed)
-    nodes = _indices(graph, values, "split=")
-    if (nodes < 0).any():
+    parts = {part: _listed(graph, part, given.get(names.get(part))) for part in PARTS}
+    # All parts are read together, so that numbers cannot be ids in one and indices in another.
+    written = [node for nodes in parts.values() if nodes.dtype != bool for node in nodes]
+    index = dict(zip(written, _indices(graph, written, "split="), strict=True))
+    if unknown := [node for node, place in index.items() if place < 0]:
         raise SettingError(
-            f"split= names {values[nodes < 0][0]!r}, which is not in the graph ({(nodes < 0).sum()} such). "
+            f"split= names {unknown[0]!r}, which is not in the graph ({len(unknown)} such). "
             f"Give node ids, or indices from 0 to {len(graph) - 1}."
         )
-    split = dict(
-        zip(
-            PARTS, map(np.unique, np.split(nodes, np.cumsum([len(some) for some in listed[:2]]))), strict=True
-        )
-    )
+    split = {}
+    for part, nodes in parts.items():
+        places = np.flatnonzero(nodes) if nodes.dtype == bool else [index[node] for node in nodes]
+        split[part] = np.unique(np.array(places, np.int64))
     uses = np.bincount(np.concatenate(list(split.values())), minlength=len(graph))
     if uses.max() > 1:
         raise SettingError(f"Node {uses.argmax()} is in two parts of split=, which would leak its label.")
     known = np.concatenate([split["train"], split["valid"]])
     if len(unlabelled := known[graph.label_codes()[known] < 0]):
-        raise SettingError(
-            f"Node {unlabelled[0]} has no label, so it can only be in the test part of split=."
-        )
+        raise SettingError(f"Node {unlabelled[0]} has no label, so split= can only test it.")
     return split
 
 
-def given_pairs(graph: TextGraph, table: pd.DataFrame) -> dict[str, Pairs]:
-    """Check `pairs=`: a table with the columns source and target (node indices or ids), linked and split."""
-    names = [_plain(name) for name in table.columns] if isinstance(table, pd.DataFrame) else []
-    if any(names.count(name) != 1 for name in _COLUMNS):
+def given_pairs(graph: TextGraph, given: pd.DataFrame | PathLike) -> dict[str, Pairs]:
+    """Check `pairs=`: a DataFrame or a file, with the columns source, target, linked and split."""
+    from graphicl_utils.datasets.reading.inputs import as_table  # It imports NetworkX, which is slow.
+    from graphicl_utils.datasets.reading.table import Wanted, first, plain
+
+    if not isinstance(given, pd.DataFrame | str | os.PathLike):
+        raise SettingError(f"pairs= takes a DataFrame or a file's path, not {type(given).__name__}.")
+    by_either, by_id = ["source", "target", "linked", "split"], ["sourceid", "targetid", "linked", "split"]
+    table = as_table(given, Wanted("edges", frozenset(by_either + by_id)), None, None)
+    header = [plain(name) for name in table.header]
+    names = by_either if "source" in header else by_id
+    if any(header.count(name) != 1 for name in names):
         raise DataError(
-            "pairs= takes a DataFrame with the columns source, target, linked and split, "
-            f"not {names or type(table).__name__}.\n"
-            "Read a file with pandas, giving its separator and header row, and rename any column."
+            f"pairs= needs one column each named source, target, linked and split, but {table.name} has "
+            f"{table.header or 'no such header'}."
         )
-    table = table.set_axis(names, axis=1)[_COLUMNS].dropna(how="all")
-    ends = _indices(graph, table[["source", "target"]].to_numpy(object).ravel(), "pairs=").reshape(-1, 2)
-    said, parts = table["linked"].map(_plain).map(_LINKED), table["split"].map(_plain).map(_PARTS)
+    columns = [header.index(name) for name in names]
+    source, target, said, parts = map(table.column, columns)
+    written = pd.Series(np.column_stack([source, target]).ravel(), dtype="str")
+    if names == by_either and isinstance(given, pd.DataFrame):
+        written = table.cells.iloc[:, columns[:2]].to_numpy(object).ravel()
+    elif names == by_either and written.str.fullmatch(_NUMBER).all():  # A file cannot mark digits as text.
+        written = written.astype(float)
+    ends = _indices(graph, written, "pairs=").reshape(-1, 2)
+    said, parts = said.str.lower().map(_LINKED), parts.str.lower().map(PART_NAMES)
     keys, linked = pair_keys(ends, len(graph)), said.isin([True]).to_numpy()
     faults = {
         "names a node that is not in the graph": (ends < 0).any(axis=1),
@@ -72,28 +85,23 @@ def given_pairs(graph: TextGraph, table: pd.DataFrame) -> dict[str, Pairs]:
     for fault, rows in faults.items():
         if rows.any():
             raise DataError(
-                f"pairs=, row {table.index[rows][0]} {fault} ({rows.sum()} such rows). Mend or drop it."
+                f"pairs=: {table.place(first(rows))} {fault} ({rows.sum()} such). Mend or drop it."
             )
     return {part: Pairs(ends[parts == part], linked[parts == part]) for part in PARTS}
 
 
-def _plain(value: object) -> str:
-    return str(value).strip().lower()
-
-
 def _listed(graph: TextGraph, part: str, nodes: Any) -> Any:
+    """Return one part as an array: of booleans for a mask, and otherwise of objects."""
     if nodes is None:
         return np.empty(0, object)
     # An iterator would be empty by the time that `task.replace` reads it again.
     if isinstance(nodes, Collection) and not isinstance(nodes, str | Mapping):
         values = np.atleast_1d(np.asarray(nodes if hasattr(nodes, "__array__") else list(nodes)).squeeze())
         if values.shape == (len(graph),) and len(graph) > 2 and set(values.tolist()) <= {0, 1}:
-            return np.flatnonzero(values).astype(object)
+            return values.astype(bool)
         if values.ndim == 1 and values.dtype != bool:
             return values.astype(object)
-    raise SettingError(
-        f"The {part} part of split= must be a list of nodes, or a mask of {len(graph)} values."
-    )
+    raise SettingError(f"split= needs a list of nodes for {part}, or a mask of {len(graph)} values.")
 
 
 def _indices(graph: TextGraph, values: Any, where: str) -> NodeIds:
@@ -106,8 +114,10 @@ def _indices(graph: TextGraph, values: Any, where: str) -> NodeIds:
     by_id = ids.get_indexer(whole.astype("str"))
     if (by_id >= 0).sum() > (by_index >= 0).sum():
         return by_id
-    if (by_id >= 0).all() and (by_id != by_index).any() and whole.nunique() < len(graph):
+    if (by_id >= 0).all() and (by_id != by_index).any():
+        columns = ", or name the columns source_id and target_id" if where == "pairs=" else ""
         warn(
-            f"The numbers in {where} were read as positions in graph.nodes. If they are ids, give them as text."
+            f"The numbers in {where} were read as positions in graph.nodes. "
+            f"If they are ids, give them as text{columns}."
         )
     return by_index

@@ -14,6 +14,7 @@ from graphicl_utils.datasets.graph import NodeIds, TextGraph, pair_keys
 from graphicl_utils.datasets.hashing import uniform
 from graphicl_utils.datasets.link_splits import link_split, thin
 from graphicl_utils.errors import SettingError, check_choice, warn
+from graphicl_utils.files import PathLike
 from graphicl_utils.prompts.extensions import transformed
 from graphicl_utils.prompts.selection import Item
 from graphicl_utils.prompts.templates import LINK_TEMPLATES
@@ -26,8 +27,9 @@ class LinkPrediction(Task):
     """Predict whether two nodes are linked. Items are (source, target) pairs of node indices.
 
     `negatives="hard"` draws non-edges two hops apart. `train_share` keeps that share of the labelled
-    training pairs; `setting="semi-supervised"` keeps 5%. `pairs` gives your own, laid out as `task.pairs`.
-    For the other settings, such as `seed`, `split_seed`, `embeddings` and `selectors`, see docs/api.md.
+    training pairs; `setting="semi-supervised"` keeps 5%. `pairs` gives your own, as a DataFrame or a file
+    laid out as `task.pairs`. For the other settings, such as `seed`, `split_seed`, `embeddings` and
+    `selectors`, see docs/api.md.
     """
 
     kind = "link"
@@ -38,7 +40,7 @@ class LinkPrediction(Task):
         *,
         negatives: str | None = None,
         train_share: float | None = None,
-        pairs: pd.DataFrame | None = None,
+        pairs: pd.DataFrame | PathLike | None = None,
         **settings: Any,
     ) -> None:
         own = {"negatives": negatives, "train_share": train_share, "pairs": pairs}
@@ -47,6 +49,12 @@ class LinkPrediction(Task):
         self.negatives, seed = negatives or "uniform", self.settings.split_seed
         check_choice("negatives", self.negatives, ["uniform", "hard"])
         self.split = link_split(graph, seed, self.negatives) if pairs is None else given_pairs(graph, pairs)
+        if pairs is not None and not isinstance(pairs, pd.DataFrame):
+            # Copies of the task, and packed studies, must not depend on the file.
+            table, ids = self.pairs, graph.nodes["id"]
+            self.arguments["pairs"] = table.assign(
+                source=table["source"].map(ids), target=table["target"].map(ids)
+            )
         edges = pair_keys(graph.edges, len(graph))
         linked = {part: pair_keys(p.ends[p.linked], len(graph)) for part, p in self.split.items()}
         self._linked = np.unique(np.concatenate([edges, *linked.values()]))
@@ -68,10 +76,9 @@ class LinkPrediction(Task):
             )
         train = self.split["train"]
         order = np.argsort(pair_keys(train.ends, len(graph)))  # Ties go to the pair of lower indices.
-        quoted, names = transformed(self.visible, self.settings.transform), ["label_no", "label_yes"]
-        self._prepare(
-            train.ends[order], train.linked[order].astype(np.int64), quoted, [self.wording[n] for n in names]
-        )
+        quoted = transformed(self.visible, self.settings.transform)
+        names = [self.wording["label_no"], self.wording["label_yes"]]
+        self._prepare(train.ends[order], train.linked[order].astype(np.int64), quoted, names)
 
     @property
     def templates(self) -> list[str]:
@@ -94,10 +101,8 @@ class LinkPrediction(Task):
 
     def check_item(self, item: Item) -> tuple[int, int]:
         pair = tuple(item) if isinstance(item, tuple | list | np.ndarray) else ()
-        nodes = {
-            int(node) for node in pair if isinstance(node, Integral) and 0 <= int(node) < len(self.graph)
-        }
-        if len(pair) != 2 or len(nodes) != 2:
+        known = all(isinstance(node, Integral) and 0 <= int(node) < len(self.graph) for node in pair)
+        if len(pair) != 2 or not known or pair[0] == pair[1]:
             raise SettingError(
                 f"{item!r} is not a pair of two different node indices from 0 to {len(self.graph) - 1}, "
                 "like task.test[0]."
@@ -109,9 +114,8 @@ class LinkPrediction(Task):
 
     def _sample_order(self, part: str) -> NodeIds:
         ends, linked = self.split[part]
-        order = np.argsort(
-            uniform(pair_keys(ends, len(self.graph)), self.settings.seed, "sample"), kind="stable"
-        )
+        draws = uniform(pair_keys(ends, len(self.graph)), self.settings.seed, "sample")
+        order = np.argsort(draws, kind="stable")
         yes = linked[order]
         turn = np.where(yes, 2 * yes.cumsum(), 2 * (~yes).cumsum() + 1)
         return order[np.argsort(turn)]

@@ -52,11 +52,9 @@ class NodeClassification(Task):
             shots = graph.info.shots
         self.shots = None if shots is None else check_count("shots", shots, minimum=0)
         given = None if split is None else given_split(graph, split)
-        self._labels, self.split = (
-            graph.label_codes(),
-            node_split(graph, self.settings.split_seed, self.shots, given),
-        )
-        if self.settings.split_seed and all(
+        self._labels, seed = graph.label_codes(), self.settings.split_seed
+        self.split = node_split(graph, seed, self.shots, given)
+        if seed and all(
             map(np.array_equal, self.split.values(), node_split(graph, 0, self.shots, given).values())
         ):
             self.settings.ignore_split_seed()
