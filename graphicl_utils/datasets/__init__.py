@@ -57,8 +57,9 @@ def load(
     """
     dataset = _find(name)
     sources = _sources(dataset, source, directed)
-    for chosen in [] if path else sources:
-        if (graph := prepared.read(dataset, prepared.location(dataset, chosen, directed))) is not None:
+    for chosen in sources:
+        graph = None if path else prepared.read(dataset, prepared.location(dataset, chosen, directed))
+        if graph is not None:
             break
     else:
         graph, chosen, _ = build(dataset, sources, Fetcher(dataset, verify, path), directed)

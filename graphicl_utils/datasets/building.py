@@ -11,7 +11,7 @@ import pandas as pd
 from graphicl_utils.errors import DataError, warn
 
 from .download import Fetcher, UnusableError, public
-from .graph import TextGraph
+from .graph import GraphInfo, TextGraph
 from .progress import waiting
 from .spec import Dataset, File, Source
 
@@ -39,22 +39,15 @@ def build(
 
 
 def _read(dataset: Dataset, source: Source, paths: list[Path], fetcher: Fetcher, directed: bool) -> TextGraph:
-    def read(**notes: object) -> TextGraph:
-        nodes, edges, classes = source.read(*paths)
-        info = replace(dataset.info, notes={**dataset.info.notes, "source": source.name, **notes})
-        graph = TextGraph(nodes, edges, classes, info)
-        if not (directed and source.verbs):
-            return graph
-        arcs = pd.DataFrame(edges, columns=["source", "target"]).assign(text=source.verbs[0])
-        return graph.replace(arcs=arcs, inverses=dict([source.verbs]))
-
-    if not paths:
-        return read()
     unpinned = [
         path for file, path in zip(source.files, paths, strict=True) if not fetcher.pinned(file, path)
     ]
+    notes = {**dataset.info.notes, "source": source.name}
+    if not paths:
+        return _graph(replace(dataset.info, notes=notes), source, paths, directed)
     try:
-        graph = read(without_checksum=[path.name for path in unpinned])
+        notes["without_checksum"] = [path.name for path in unpinned]
+        graph = _graph(replace(dataset.info, notes=notes), source, paths, directed)
         # If the bytes are the publisher's, it is our edge count that is in doubt.
         _check_counts(dataset, graph, edges_certain=dataset.edges_certain and bool(unpinned))
     except (MemoryError, ImportError, Warning):
@@ -64,6 +57,14 @@ def _read(dataset: Dataset, source: Source, paths: list[Path], fetcher: Fetcher,
         suspects = ", ".join(f"{path}{fetcher.set_aside(path)}" for path in unpinned) or paths[0].parent
         raise UnusableError(f"{suspects} is damaged or not the expected release. {cause}") from error
     return graph
+
+
+def _graph(info: GraphInfo, source: Source, paths: list[Path], directed: bool) -> TextGraph:
+    nodes, edges, classes = source.read(*paths)
+    if not (directed and source.verbs):
+        return TextGraph(nodes, edges, classes, info)
+    arcs = pd.DataFrame(edges, columns=["source", "target"]).assign(text=source.verbs[0])
+    return TextGraph(nodes, edges, classes, replace(info, inverses=dict([source.verbs])), arcs)
 
 
 def _check_counts(dataset: Dataset, graph: TextGraph, edges_certain: bool) -> None:
@@ -94,9 +95,7 @@ def _advice(dataset: Dataset, sources: Sequence[Source], problems: dict[str, str
     lines.append("If you have a copy already, give its place as path=. What went wrong:")
     lines += [f"    {name}: {problem}" for name, problem in problems.items()]
     if fetcher.mirror:
-        lines.append(
-            f"GRAPHICL_MIRROR is {public(fetcher.mirror)}. Unset it to download from the publishers."
-        )
+        lines.append(f"GRAPHICL_MIRROR is {public(fetcher.mirror)}. Unset it to ask the publishers.")
     if any("wrong checksum" in problem for problem in problems.values()):
         lines.append("To use a changed file that you trust, pass verify=False. Its counts are still checked.")
     lines += [

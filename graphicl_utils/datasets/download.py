@@ -30,12 +30,14 @@ class Fetcher:
         self.verify = verify
         self.folder = home() / "downloads" / dataset.name
         self.mirror = os.environ.get("GRAPHICL_MIRROR", "").strip()
-        self.remote = self.mirror.lower().startswith(("http://", "https://"))
-        self.subfolders = [dataset.name, *filter(None, [dataset.alias])]
         self.own = Path(own).expanduser().absolute() if own else None
         self.places = [self.own, self.own.parent, self.folder] if self.own else [self.folder]
-        if self.mirror and not self.remote:
-            self.places += [Path(self.mirror).expanduser().absolute() / name for name in self.subfolders]
+        self.bases: list[str] = []
+        for name in filter(None, [dataset.name, dataset.alias]):
+            if self.mirror.lower().startswith(("http://", "https://")):
+                self.bases.append(f"{self.mirror.rstrip('/')}/{name}")
+            elif self.mirror:
+                self.places.append(Path(self.mirror).expanduser().absolute() / name)
         self.unreachable: set[str] = set()
 
     def copies(self, file: File) -> list[Path]:
@@ -54,8 +56,7 @@ class Fetcher:
             if not (fault := self._fault(file, path)):
                 return path
             problems.append(f"{path} {fault}{self.set_aside(path)}")
-        mirrored = [f"{self.mirror.rstrip('/')}/{name}/{quote(file.name)}" for name in self.subfolders]
-        for url in mirrored if self.remote else () if self.mirror else file.urls:
+        for url in [f"{base}/{quote(file.name)}" for base in self.bases] if self.mirror else file.urls:
             if not (fault := self._download(file, url)):
                 return self.folder / file.name
             problems.append(f"{public(url)} {fault}")
@@ -83,9 +84,8 @@ class Fetcher:
             return f"cannot be opened: {error.strerror}"
         if kind := impostor(start) if start else "empty":
             return f"is {kind}"
-        return (
-            "has the wrong checksum" if self.pinned(file, path) and file_hash(path) != file.sha256 else None
-        )
+        changed = self.pinned(file, path) and file_hash(path) != file.sha256
+        return "has the wrong checksum" if changed else None
 
     def _download(self, file: File, url: str) -> str | None:
         """Put the file in the downloads folder, or return what went wrong."""
@@ -148,9 +148,8 @@ def _resume(url: str, part: Path, title: str) -> None:
                 pooch.HTTPDownloader(bar, chunk_size=1 << 16, **options)(url, stream, None)
             return version.unlink(missing_ok=True)
         except requests.RequestException as error:
-            if (
-                getattr(error.response, "status_code", None) == 416 and before
-            ):  # nothing lies beyond our bytes
+            nothing_beyond = error.response is not None and error.response.status_code == 416
+            if nothing_beyond and before:
                 part.unlink()
             elif _size(part) <= before:
                 raise

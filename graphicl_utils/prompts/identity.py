@@ -42,10 +42,9 @@ def state_digest(value: Any) -> str:
         if id(value) not in seen:
             seen[id(value)] = value, "itself"
             facts = [visit(part) for part in _parts(value)]
-            seen[id(value)] = (
-                value,
-                digest(*(sorted(facts, key=repr) if isinstance(value, set | frozenset) else facts)),
-            )
+            if isinstance(value, set | frozenset):
+                facts.sort(key=repr)
+            seen[id(value)] = value, digest(*facts)
         return seen[id(value)][1]
 
     try:
@@ -58,12 +57,10 @@ def state_digest(value: Any) -> str:
 
 def uncached(value: Any, attributes: dict[str, Any]) -> dict[str, Any]:
     """Leave out the attributes that an object computes on first use."""
-    kind = type(value)
-    return {
-        k: held
-        for k, held in attributes.items()
-        if not isinstance(getattr(kind, str(k), None), cached_property)
-    }
+    cached = [
+        name for name in attributes if isinstance(getattr(type(value), str(name), None), cached_property)
+    ]
+    return {name: held for name, held in attributes.items() if name not in cached}
 
 
 def is_kits(kind: type) -> bool:
@@ -74,12 +71,8 @@ def is_kits(kind: type) -> bool:
 def _is_installed(module: str | None) -> bool:
     """Say whether a module is Python's, the kit's or an installed library's, whose code is known by name alone."""
     folders = Path(getattr(sys.modules.get(module or ""), "__file__", None) or "").parts
-    package = str(module).partition(".")[0]
-    return (
-        package in (*sys.stdlib_module_names, "graphicl_utils")
-        or "site-packages" in folders
-        or "dist-packages" in folders
-    )
+    known = str(module).partition(".")[0] in (*sys.stdlib_module_names, "graphicl_utils")
+    return known or "site-packages" in folders or "dist-packages" in folders
 
 
 def _parts(value: Any) -> list[Any]:
@@ -130,10 +123,8 @@ def _function_parts(function: FunctionType) -> list[Any]:
     if _is_installed(function.__globals__.get("__name__")):
         return [function.__qualname__, *held]
     steps = [step for code in _nested(function.__code__) for step in dis.get_instructions(code)]
-    names = sorted(
-        {step.argval for step in steps if step.opname == "LOAD_GLOBAL"} & function.__globals__.keys()
-    )
-    read = [(name, function.__globals__[name]) for name in names]
+    names = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
+    read = [(name, function.__globals__[name]) for name in sorted(names & function.__globals__.keys())]
     read = [pair for pair in read if not (inspect.ismodule(pair[1]) and _is_installed(pair[1].__name__))]
     return [_source(function.__code__), *held, *read]
 
@@ -144,10 +135,10 @@ def _source(code: CodeType) -> str | CodeType:
     file = Path(code.co_filename)
     with suppress(OSError, SyntaxError):
         # A file may have been edited since its import, and lambdas can share a line.
-        current = not file.is_file() or code in _nested(
-            compile(file.read_bytes(), file, "exec", dont_inherit=True)
+        saved = (
+            _nested(compile(file.read_bytes(), file, "exec", dont_inherit=True)) if file.is_file() else [code]
         )
-        if current and code.co_name != "<lambda>" and code.co_filename != "<string>":
+        if code in saved and code.co_name != "<lambda>" and code.co_filename != "<string>":
             return inspect.getsource(code)
     return code
 

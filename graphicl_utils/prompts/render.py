@@ -65,14 +65,8 @@ class Renderer:
             "demonstrations": self._list(examples, limit) or neighbors,
         }
         sections["cot"] = [Part("cot", self.wording["cot_inline"])] * (cot == "inline")
-        words = {**self._words, "hop": template.reach}
-        parts, plain = [Part("task", self._systems[template.described])], ""
-        for literal, name in segments(message):
-            plain += literal + words.get(name, "")
-            if sections.get(name):
-                parts += [Part("instruction", plain), *sections[name]] if plain else sections[name]
-                plain = ""
-        parts += [Part("instruction", plain)] if plain else []
+        parts = [Part("task", self._systems[template.described])]
+        parts += _fill(message, {**self._words, "hop": template.reach}, sections)
         parts += [Part("cot", self.wording["cot_appended"])] if cot == "appended" else []
         cuts = tuple(Cut(part.kind, part.item, part.cut) for part in parts if part.cut)
         found = {"neighbors": near or not template.hop, "demonstrations": examples or not template.scope}
@@ -92,11 +86,8 @@ class Renderer:
     def _passage(
         self, kind: str, pick: Pick, number: int, limit: int | None, full: bool, edge: str = ""
     ) -> Part:
-        nodes = (
-            {"first": pick.item[0], "second": pick.item[1]}
-            if isinstance(pick.item, tuple)
-            else {"text": pick.item}
-        )
+        item = pick.item
+        nodes = {"first": item[0], "second": item[1]} if isinstance(item, tuple) else {"text": item}
         fields, cut = dict(self._words), 0
         for name, node in nodes.items():
             fields[name], lost = _shortened(self._text(node, full), limit)
@@ -113,6 +104,17 @@ class Renderer:
         if full and title and body:
             return self.wording["full_text"].format(title=title, body=body)
         return title or (body if full else shorten(body, EXCERPT))
+
+
+def _fill(message: str, words: Mapping[str, str], sections: Mapping[str, list[Part]]) -> list[Part]:
+    """Put words and sections in the message's placeholders. What lies between sections is an instruction."""
+    parts, plain = [], ""
+    for literal, name in segments(message):
+        plain += literal + words.get(name, "")
+        if sections.get(name):
+            parts += [Part("instruction", plain), *sections[name]] if plain else sections[name]
+            plain = ""
+    return [*parts, Part("instruction", plain)] if plain else parts
 
 
 def layout(template: Template, near: bool, examples: bool) -> list[str]:

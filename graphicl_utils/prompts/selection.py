@@ -142,11 +142,10 @@ class Picker:
 
     def _best(self, nodes: NodeIds, scores: Scores, labelled: bool) -> list[Pick]:
         places = top(scores, self.settings.max_neighbors)
+        best = zip(nodes[places].tolist(), scores[places].tolist(), strict=True)
         return [
             Pick(node, score, rank, int(self.node_labels[node]) if labelled else None, near=True)
-            for rank, (node, score) in enumerate(
-                zip(nodes[places].tolist(), scores[places].tolist(), strict=True)
-            )
+            for rank, (node, score) in enumerate(best)
         ]
 
     def _ranking(self, item: Item, letter: str) -> list[tuple[Item, float, int, int]]:

@@ -95,9 +95,9 @@ class Settings:
     def announce_preset(self, embeddings: str, dataset: str, kind: str) -> None:
         """Print what still differs from the paper's set-up under its preset."""
         cora = "Cora's text: gaps are left empty, where TAPE's copy repeats the previous paper's."
+        shipped = self.wording in (None, *NAMED)
         differences = {
-            "Wording: this project's own sentences. Pass wording= for another file.": self.wording
-            in (None, *NAMED),
+            "Wording: this project's own sentences. Pass wording= for another file.": shipped,
             f"Embeddings: {embeddings}, where the paper used GIA.": not embeddings.startswith("given:"),
             f"Split seed: {self.split_seed}. The paper names none.": True,
             "Text: titles only for neighbours and demonstrations.": self.text != "full",

@@ -87,22 +87,19 @@ def read_abstracts(path: Path) -> dict[str, list[str]]:
 
 def read_ogb(graph: Path, abstracts: Path) -> Tables:
     def table(name: str, header: int | None = None) -> pd.DataFrame:
-        return pd.read_csv(
-            io.BytesIO((folder / f"{name}.csv.gz").read_bytes()), compression="gzip", header=header
-        )
+        content = io.BytesIO((folder / f"{name}.csv.gz").read_bytes())
+        return pd.read_csv(content, compression="gzip", header=header)
 
     with inside(graph, "arxiv") as folder:
         edges, codes = table("raw/edge").to_numpy(), table("raw/node-label")[0]
         ids = table("mapping/nodeidx2paperid", 0).sort_values("node idx")["paper id"].astype("str").tolist()
-        names = (
-            table("mapping/labelidx2arxivcategeory", 0).set_index("label idx")["arxiv category"].map(category)
-        )
+        written = table("mapping/labelidx2arxivcategeory", 0).set_index("label idx")["arxiv category"]
         split = split_column(len(ids), {part: table(f"split/time/{part}")[0] for part in PARTS})
     texts = read_abstracts(abstracts)
     if lost := [paper for paper in ids if paper not in texts]:
         raise DataError(f"{abstracts.name} has no text for {len(lost):,} papers, such as {lost[0]}.")
     nodes = pd.DataFrame([texts[paper] for paper in ids], columns=["title", "body"]).apply(squeeze)
-    return nodes.assign(id=ids, label=codes.map(names), split=split), edges, list(LONG_NAMES)
+    return nodes.assign(id=ids, label=codes.map(written.map(category)), split=split), edges, list(LONG_NAMES)
 
 
 def read_llmnodebed(graph: Path) -> Tables:

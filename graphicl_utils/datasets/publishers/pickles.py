@@ -16,9 +16,9 @@ from typing import Any
 
 import numpy as np
 
-from graphicl_utils.errors import DataError, GraphICLError
+from graphicl_utils.errors import DataError
 
-from .raw import ZIP, check_limit, peek
+from .raw import ZIP, check_limit, parsing, peek
 
 LIBRARIES = {"torch", "torch_geometric", "torch_sparse", "numpy", "scipy", "pandas", "collections"}
 CONTAINERS = {"set", "frozenset", "slice", "range", "list", "dict", "bytes", "bytearray"}
@@ -92,9 +92,8 @@ class Archive:
             return self._tensor(*item.args[2][:4])
         if kind == "_reconstruct":
             _, shape, dtype, fortran, content = item.state
-            flat = (
-                np.array(self.value(content), object) if isinstance(content, list) else _array(dtype, content)
-            )
+            objects = isinstance(content, list)
+            flat = np.array(self.value(content), object) if objects else _array(dtype, content)
             return flat.reshape(shape, order="F" if fortran else "C")
         return _array(*item.args).item() if kind == "scalar" else item
 
@@ -106,9 +105,8 @@ class Archive:
         if 0 in shape:
             return np.empty(shape, dtype)
         content = np.frombuffer(self.file.read(member), dtype)
-        if min(offset, *steps, 0) < 0 or offset + sum(
-            (n - 1) * s for n, s in zip(shape, steps, strict=True)
-        ) >= len(content):
+        last = offset + sum((size - 1) * step for size, step in zip(shape, steps, strict=True))
+        if min(offset, *steps, 0) < 0 or last >= len(content):
             raise ValueError("a tensor reaches beyond its storage")
         return np.ndarray(shape, dtype, content, offset * dtype.itemsize, [s * dtype.itemsize for s in steps])
 
@@ -126,18 +124,8 @@ def opened(path: Path) -> Iterator[Archive]:
     start = peek(path)
     if start.startswith(bytes.fromhex("3fa1b446f04f2edd")):
         raise DataError(f"{path.name} is a DGL file with no text. Read the CSV that is published beside it.")
+    remedy = "Download it again, or export its nodes and edges as tables."
     if not start.startswith(ZIP):
-        raise DataError(
-            f"{path.name} was not written by torch.save in PyTorch 1.6 or later.\n"
-            "Download it again, or export its nodes and edges as tables."
-        )
-    try:
-        with zipfile.ZipFile(path) as file:
-            yield Archive(file, path.name)
-    except GraphICLError:
-        raise
-    except Exception as error:  # a damaged or foreign pickle can raise nearly anything
-        raise DataError(
-            f"Cannot read {path.name}: {str(error) or type(error).__name__}.\n"
-            "Download it again, or export its nodes and edges as tables."
-        ) from error
+        raise DataError(f"{path.name} was not written by torch.save in PyTorch 1.6 or later.\n{remedy}")
+    with parsing(f"Cannot read {path.name}", remedy), zipfile.ZipFile(path) as file:
+        yield Archive(file, path.name)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 import tarfile
+import zipfile
 from pathlib import Path
 
 import pandas as pd
@@ -39,20 +40,16 @@ def read_graph_com(graph: Path, texts: Path, categories: Path) -> Tables:
 
 def read_tape(release: Path) -> Tables:
     with inside(release, "PubMed_orig") as folder:
-        return _join(
-            *((folder / name).read_bytes() for name in ("pubmed.json", *(f"data/{t}" for t in TABS)))
-        )
+        return read_unpacked(folder / "pubmed.json", *(folder / "data" / name for name in TABS))
 
 
 def read_linqs(texts: Path, release: Path) -> Tables:
     with tarfile.open(release) as archive:
-        members = {
-            Path(member.name).name: archive.extractfile(member) for member in archive if member.isfile()
-        }
-        return _join(texts.read_bytes(), *(members[name].read() for name in TABS))  # type: ignore[union-attr]
+        tabs = {Path(member.name).name: archive.extractfile(member) for member in archive if member.isfile()}
+        return _join(texts.read_bytes(), *(tabs[name].read() for name in TABS))  # type: ignore[union-attr]
 
 
-def read_unpacked(*paths: Path) -> Tables:
+def read_unpacked(*paths: Path | zipfile.Path) -> Tables:
     return _join(*(path.read_bytes() for path in paths))
 
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 import gzip
 import re
 import unicodedata
-import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from graphicl_utils.errors import DataError, SettingError, warn
+from graphicl_utils.errors import DataError, GraphICLError, warn
 
 LIMITS = {
     "bytes": 2_000_000_000,
@@ -33,6 +34,18 @@ def check_limit(place: str, count: int, what: str) -> None:
         raise DataError(
             f"{place} holds more than {LIMITS[what]:,} {what}, the limit. Read a part of the graph."
         )
+
+
+@contextmanager
+def parsing(problem: str, remedy: str) -> Iterator[None]:
+    """Turn what a library raises for a damaged file, which can be nearly anything, into a DataError."""
+    try:
+        yield
+    except (GraphICLError, Warning):
+        raise
+    except Exception as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:200]
+        raise DataError(f"{problem}: {cause or type(error).__name__}.\n{remedy}") from error
 
 
 def unquoted(text: str, symbols: str) -> NDArray[np.uint8]:
@@ -86,38 +99,36 @@ def read_bytes(path: Path) -> bytes:
     check_limit(path.name, path.stat().st_size, "bytes")
     if not zipped:
         return path.read_bytes()
-    try:
-        with gzip.open(path) as file:
-            # Measuring first keeps a small file that unpacks to a huge one out of memory.
-            check_limit(path.name, file.seek(LIMITS["bytes"] + 1), "bytes")
-            file.seek(0)
-            return _genuine(file.read(), path.name)
-    except (OSError, EOFError, zlib.error) as error:
-        raise DataError(
-            f"{path.name} is cut short or damaged ({error}). Copy or download it again."
-        ) from error
+    with (
+        parsing(f"{path.name} is cut short or damaged", "Copy or download it again."),
+        gzip.open(path) as file,
+    ):
+        # Measuring first keeps a small file that unpacks to a huge one out of memory.
+        check_limit(path.name, file.seek(LIMITS["bytes"] + 1), "bytes")
+        file.seek(0)
+        return _genuine(file.read(), path.name)
 
 
 def decode(content: bytes, name: str, encoding: str | None) -> str:
     """Return the text of a file in Unicode, Windows-1252 or a named encoding, with plain line ends."""
     from bs4 import UnicodeDammit
 
-    try:
-        guess = None if encoding else UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
-        text = (guess.unicode_markup or "") if guess else content.decode(str(encoding))
-    except LookupError as error:
-        raise SettingError(f"encoding={encoding!r} is unknown. Use a name such as 'cp1251'.") from error
-    except UnicodeError as error:
-        raise DataError(f"{name} is not in {encoding} ({error}). Pass another encoding=.") from error
-    legacy = guess and not str(guess.original_encoding).startswith("utf") and guess.original_encoding
+    if encoding:
+        with parsing(f"{name} cannot be read with encoding={encoding!r}", "Name another, such as 'cp1251'."):
+            return tidy_text(content.decode(encoding).removeprefix("\ufeff"))
+    found = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
+    text, legacy = found.unicode_markup or "", not str(found.original_encoding).startswith("utf")
+    # A stray NUL in Unicode text is harmless, but a binary file decodes as Windows-1252.
     if text.count("\0") > (0 if legacy else len(text) // 10):
         raise DataError(
             f"{name} is not a table that can be read. Save it as CSV, .xlsx, Parquet or JSON Lines; "
             "for UTF-16 with no byte-order mark, pass encoding='utf-16-le'."
         )
     if legacy:
-        warn(f"{name} is not UTF-8, and was read as {legacy}. If letters look wrong, pass encoding=.")
-    return tidy_text(text.removeprefix("\ufeff"))
+        warn(
+            f"{name} is not UTF-8, and was read as {found.original_encoding}. If letters look wrong, pass encoding=."
+        )
+    return tidy_text(text)
 
 
 def tidy_text(text: str) -> str:

@@ -115,17 +115,14 @@ def read_release(
         nodes = _texts(data, texts or path.with_name("raw_texts.pt"))
         check_limit(path.name, len(nodes), "nodes")
         edges, codes = data.edges(), data.codes()
-        if (codes is not None and len(codes) != len(nodes)) or ((edges < 0) | (edges >= len(nodes))).any():
-            raise DataError(
-                f"{path.name}: its labels or edges do not fit the {len(nodes):,} texts. "
-                "Take all the files from one release."
-            )
         classes = _classes(data, categories or path.with_name("categories.csv"), codes)
+        remedy = "Take all the files from one release."
+        if (codes is not None and len(codes) != len(nodes)) or ((edges < 0) | (edges >= len(nodes))).any():
+            raise DataError(f"{path.name}: its labels or edges do not fit the {len(nodes):,} texts. {remedy}")
         if codes is not None:
-            if classes and codes.max() >= len(classes):
+            if classes and (top := codes.max()) >= len(classes):
                 raise DataError(
-                    f"{path.name} has the label {codes.max()}, but only {len(classes)} class names. "
-                    "Take all the files from one release."
+                    f"{path.name} has the label {top}, but only {len(classes)} class names. {remedy}"
                 )
             nodes["label"] = [None if code < 0 else classes[code] if classes else str(code) for code in codes]
         if with_split and (split := data.split(len(nodes))) is not None:
@@ -136,10 +133,7 @@ def read_release(
 def _texts(data: Data, beside: Path) -> pd.DataFrame:
     titles, bodies = data.get("title"), data.get("abs")
     if titles is not None and bodies is not None:
-        return split_texts(
-            f"Title: {_bare(title, 'Title:')}\nAbstract: {_bare(body, 'Abstract:')}"
-            for title, body in zip(titles, bodies, strict=True)
-        )
+        return pd.DataFrame({"title": _bare(titles, "Title:"), "body": _bare(bodies, "Abstract:")})
     if (texts := data.get("raw_texts", "raw_text")) is not None:
         return split_texts(texts)
     if not beside.exists():
@@ -148,8 +142,9 @@ def _texts(data: Data, beside: Path) -> pd.DataFrame:
         return split_texts(archive.value(archive.root))
 
 
-def _bare(text: object, prefix: str) -> str:
-    return text.strip().removeprefix(prefix) if isinstance(text, str) else ""
+def _bare(texts: Iterable[object], prefix: str) -> list[str]:
+    bare = (text.strip().removeprefix(prefix) if isinstance(text, str) else "" for text in texts)
+    return [" ".join(text.split()) for text in bare]
 
 
 def _classes(data: Data, beside: Path, codes: NodeIds | None) -> list[str] | None:

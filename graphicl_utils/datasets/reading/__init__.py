@@ -79,7 +79,7 @@ def read_graph(
     if not (noun and relation) or not all(isinstance(w, str) for w in (noun, nouns, relation, description)):
         raise SettingError('noun, nouns, relation and description must be text, as in noun="paper".')
     verbs, path = _verbs(directed), as_path(nodes)
-    texts: Any = [] if text is None or text is False else text if isinstance(text, list | tuple) else [text]
+    texts = [] if text is None or text is False else _listed(text)
     choices: dict[str, Choice] = {"id": id, "label": label, "split": split, "title": title}
     choices["text"] = None if text is None else False
     ends: dict[str, Choice] = {"source": source, "target": target, "edge_text": edge_text or False}
@@ -96,19 +96,15 @@ def read_graph(
     choices["neighbors"] = neighbors if not table.edges and (neighbors or edges is None) else False
     found, bodies = find_columns(table, choices, texts, classes)
     frame = pd.DataFrame({"id": read_ids(table, found["id"]), **read_texts(table, found["title"], bodies)})
-    blanks = list(missing) if isinstance(missing, list | tuple | set) else [missing]
+    blanks = _listed(missing)
     frame["label"], class_names = read_labels(table, found["label"], classes, blanks)
     if found["split"] is not None and (parts := read_split(table, found["split"], blanks)).notna().any():
         frame["split"] = parts
 
     lists, links = found["neighbors"], table.edges
-    if (
-        path
-        and edges is None
-        and not links
-        and (edge_sheet or (lists is None and len(sheet_names(path)) > 1))
-    ):
-        edges = path
+    no_edges_yet = edges is None and not links
+    if path and no_edges_yet and (edge_sheet or (lists is None and len(sheet_names(path)) > 1)):
+        edges = path  # They lie on another sheet of the workbook.
     if edges is not None:
         links = as_table(edges, columns.wanted("edges", ends.values()), edge_sheet, encoding)
     if verbs and links and links.facts.get("directed") is False:
@@ -124,15 +120,18 @@ def read_graph(
     info = GraphInfo(name, noun, nouns, relation, description, notes={"dangling_edges": dropped})
     graph = TextGraph(frame, arcs[ENDS], class_names, info)
     if verbs or edge_text:
-        usual = next(iter(VERBS if edge_text else verbs)) if verbs else ""
-        words = arcs["text"].fillna("").replace("", usual) if "text" in arcs else usual
+        # With edge_text=, the user's verbs only say how those texts read backwards.
+        usual = "" if not verbs else next(iter(VERBS if edge_text else verbs))
+        words = arcs["text"].fillna("").replace("", usual) if edge_text else usual
         graph = graph.replace(arcs=arcs.assign(text=words), inverses=VERBS | verbs if verbs else None)
     bare = (frame["title"] == "") & (frame["body"] == "") & frame["label"].isna() & (graph.degrees() == 0)
     if bare.any():
-        warn(
-            f"{table.place(first(bare))} is a node with no text, label or edge. If it is a remark, delete it."
-        )
+        warn(f"{table.place(first(bare))} is a node with no text, label or edge. Delete it if it is a note.")
     return graph
+
+
+def _listed(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple | set) else [given]
 
 
 def _verbs(directed: object) -> dict[str, str]:

@@ -45,9 +45,7 @@ def named(table: Table, option: str, name: object) -> int:
     exact = [at for at, column in enumerate(table.header) if column == str(name)]
     found = exact or [at for at, column in enumerate(table.header) if plain(column) == plain(name)]
     if len(found) != 1:
-        problem = (
-            "names several columns. Rename one of them" if found else "is not a column. Name one of them"
-        )
+        problem = "names several columns. Rename one" if found else "is not a column. Name one of these"
         raise DataError(f"{table.name}: {option}={name!r} {problem}: {listing(table)}.")
     return found[0]
 
@@ -73,8 +71,10 @@ def guess(table: Table, option: str, taken: Sequence[int | None] = ()) -> int | 
     if len(found) > 1:
         names = [table.header[at] for at in found]
         remedy = f"Pass {option}={names[0]!r} or another"
-        remedy += f", or text={names} to join them" if option == "text" else ""
-        remedy = remedy if len(set(names)) == len(names) else "Rename or delete all but one"
+        if len(set(names)) < len(names):
+            remedy = "Rename or delete all but one"
+        elif option == "text":
+            remedy += f", or text={names} to join them"
         raise DataError(f"{table.name}: any of the columns {names} could hold the {option}. {remedy}.")
     return found[0] if found else None
 

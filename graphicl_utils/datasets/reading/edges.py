@@ -68,32 +68,33 @@ def from_edge_table(table: Table, ids: pd.Series, choices: dict[str, columns.Cho
         return _ends([], [], [])
     if table.cells.shape[1] < 2:
         raise DataError(f"{table.name} has one column. Write each edge as two ids with a comma between them.")
-    for line, skipped in table.above:
-        if ids.isin([skipped[0], *re.split(r"[\s,;|]+", " ".join(skipped).strip())[:1]]).any():
+    for line, cells in table.above:
+        word = re.split(r"[\s,;|]+", " ".join(cells).strip())[0]
+        if ids.isin([cells[0], word]).any():
             raise DataError(
                 f"{table.name}, {table.unit} {line} is not laid out like the edges below it, or lies above their "
                 "header.\nBegin with the header source,target, give each edge that separator, and begin a title with #."
             )
     source, target, text = map(columns.choose(table, choices).get, ("source", "target", "edge_text"))
-    start = 0
+    skipped = 0
     if source is None or target is None or source == target:
-        top = table.cells.iloc[:1, :2].stack().astype("str").str.strip(SPACES)
-        start = int(
-            not table.header and (locate(ids, top) < 0).all() and not top.str.fullmatch(r"[\d.]+").any()
-        )
-        if (table.header or start) and table.cells.shape[1] > 2:
-            names = table.header or table.cells.iloc[0].tolist()
-            raise DataError(f"{table.name}: pass source= and target= to name two of the columns {names}.")
-        if start:
-            warn(
-                f"{table.place(0)} names no node, so it was read as the header. "
-                "Pass source= and target= to confirm that."
-            )
-        source, target = 0, 1
+        source, target, skipped = 0, 1, _unfamiliar_header(table, ids)
     ends = _ends(table.column(source).array, table.column(target).array, range(len(table.cells)))
     if text is not None:
         ends["text"] = table.column(text).str.replace(r"\s+", " ", regex=True).array
-    return ends[start:]
+    return ends[skipped:]
+
+
+def _unfamiliar_header(table: Table, ids: pd.Series) -> int:
+    """Return 1 if a table whose ends are not named begins with a header, and 0 if with an edge."""
+    top = table.cells.iloc[:1, :2].stack().astype("str").str.strip(SPACES)
+    found = not table.header and (locate(ids, top) < 0).all() and not top.str.fullmatch(r"[\d.]+").any()
+    if (table.header or found) and table.cells.shape[1] > 2:
+        names = table.header or table.cells.iloc[0].tolist()
+        raise DataError(f"{table.name}: pass source= and target= to name two of the columns {names}.")
+    if found:
+        warn(f"{table.place(0)} names no node, so it was read as the header. Pass source= and target=.")
+    return int(found)
 
 
 def from_lists(table: Table, ids: pd.Series, column: int) -> pd.DataFrame:

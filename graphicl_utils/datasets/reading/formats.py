@@ -15,50 +15,36 @@ from typing import Any
 
 import pandas as pd
 
-from graphicl_utils.datasets.publishers.raw import (
-    LIMITS,
-    ZIP,
-    check_limit,
-    decode,
-    openings,
-    read_bytes,
-    unquoted,
-)
-from graphicl_utils.errors import DataError, GraphICLError, check_choice
+from graphicl_utils.datasets.publishers import raw
+from graphicl_utils.datasets.publishers.raw import LIMITS, check_limit
+from graphicl_utils.errors import DataError, check_choice
 
 from . import networks
 from .table import HEAD, Row, Table, Wanted, as_text, filled, from_frame, from_rows, plain
 
 XML = re.compile(rb"[\xef\xbb\xbf\xfe\xff\s]*<(\?xml|!--|!DOCTYPE|graphml|gexf)")
+JSON = re.compile(r'\s*(\[\s*)?\{\s*["}]')
 GML = re.compile(r"(\s*(Creator|Version|#).*\n)*\s*graph\s*\[")
 
 
 def read_table(path: Path, wanted: Wanted, sheet: str | None, encoding: str | None) -> Table:
     """Read the node or edge table in a file."""
-    content = read_bytes(path)
-    try:
+    content, name, suffixes = raw.read_bytes(path), path.name, {end.lower() for end in path.suffixes}
+    remedy = "Save it again, or unpack it if it is an archive."
+    with raw.parsing(f"{name} is not a whole Parquet or .xlsx file", remedy):
         if content.startswith(b"PAR1"):
-            return _parquet(content, path.name, wanted)
-        if content.startswith(ZIP):
-            return _excel(content, path.name, wanted, sheet)
-    except (GraphICLError, MemoryError):
-        raise
-    except Exception as error:  # these libraries raise many kinds of error for a damaged file
-        raise DataError(
-            f"{path.name} is not a whole Parquet or .xlsx file ({error}).\n"
-            "Save it again, or unpack it if it is an archive."
-        ) from error
+            return _parquet(content, name, wanted)
+        if content.startswith(raw.ZIP):
+            return _excel(content, name, wanted, sheet)
     if XML.match(content[:1024].replace(b"\0", b"")):
-        return networks.read_xml(content.lstrip(), path.name)
-    text = decode(content, path.name, encoding)
+        return networks.read_xml(content.lstrip(), name)
+    text = raw.decode(content, name, encoding)
     del content
-    if re.match(r'\s*(\[\s*)?\{\s*["}]', text) or {".json", ".jsonl", ".ndjson"} & set(
-        map(str.lower, path.suffixes)
-    ):
-        return _json(text, path.name, wanted)
-    if ".gml" in map(str.lower, path.suffixes) or GML.match(text[:1024]):
-        return networks.read_gml(text, path.name)
-    return _delimited(text, path.name, wanted)
+    if JSON.match(text) or suffixes & {".json", ".jsonl", ".ndjson"}:
+        return _json(text, name, wanted)
+    if GML.match(text[:1024]) or ".gml" in suffixes:
+        return networks.read_gml(text, name)
+    return _delimited(text, name, wanted)
 
 
 def sheet_names(path: Path) -> list[str]:
@@ -113,17 +99,16 @@ def _excel(content: bytes, name: str, wanted: Wanted, sheet: str | None) -> Tabl
 
 
 def _json(text: str, name: str, wanted: Wanted) -> Table:
-    depths = openings(text, name)
+    depths = raw.openings(text, name)
     if re.match(r"\s*\{", text) and (depths == 1).sum() == 1 and re.search(r'"nodes"\s*:\s*\[', text):
         return networks.read_node_link(text, name, (depths == 3).sum())
     decoder = json.JSONDecoder(parse_float=str, parse_int=str)  # an id such as 2304.10 is not a number
     gap = re.compile(r"[\s,]*")
     records, lines, line, counted = [], [], 1, 0
-    end = len(text.rstrip())
     # An array of records is read as JSON Lines are, one record at a time, to know each one's line.
-    opening = re.match(r"\s*\[(?=\s*[\[{])", text)
-    check_limit(name, (depths == (2 if opening else 1)).sum(), wanted.kind)
-    at, end = (opening.end(), end - text.endswith("]", 0, end)) if opening else (0, end)
+    array = re.match(r"\s*\[(?=\s*[\[{])", text)
+    check_limit(name, (depths == (2 if array else 1)).sum(), wanted.kind)
+    at, end = (array.end(), len(text.rstrip().removesuffix("]"))) if array else (0, len(text))
     while (at := gap.match(text, at).end()) < end:  # type: ignore[union-attr]
         line, counted = line + text.count("\n", counted, at), at
         try:
@@ -135,9 +120,7 @@ def _json(text: str, name: str, wanted: Wanted) -> Table:
         if isinstance(record, list) and wanted.kind == "edges":
             record = dict(zip(("source", "target"), record, strict=False))
         if not isinstance(record, dict):
-            raise DataError(
-                f'{name}, line {line}: write one object a line, such as {{"id": 1, "text": "..."}}.'
-            )
+            raise DataError(f"{name}, line {line}: write one object a line, with a key for each column.")
         records.append({key: as_text(value) for key, value in record.items()})
         lines.append(line)
     cells = pd.DataFrame(records, lines, dtype="str").dropna(how="all")
@@ -146,8 +129,8 @@ def _json(text: str, name: str, wanted: Wanted) -> Table:
 
 def _delimited(text: str, name: str, wanted: Wanted) -> Table:
     csv.field_size_limit(LIMITS["bytes"])
-    separator = _separator(text[:1_000_000], wanted)
-    lines = len(unquoted(text.rstrip(), "\n")) + 1 if text.count("\n") >= LIMITS[wanted.kind] else 0
+    separator = _separator(_header_line(text[:1_000_000], wanted), wanted)
+    lines = len(raw.unquoted(text.rstrip(), "\n")) + 1 if text.count("\n") >= LIMITS[wanted.kind] else 0
 
     def read(text: str, quoting: int = csv.QUOTE_MINIMAL) -> Table:
         return from_rows(_rows(text, separator, name, quoting), name, wanted, lines=lines)
@@ -167,17 +150,21 @@ class _QuoteError(DataError):
     """A quoted cell does not end where it should."""
 
 
-def _separator(sample: str, wanted: Wanted) -> str:
-    # The sniffer is shown the header alone, or a headerless list's last edge, as titles and texts mislead it.
+def _header_line(sample: str, wanted: Wanted) -> str:
+    """Return the line that is most like a header, or else an edge. Titles and texts would mislead a sniffer."""
     lines = [line for line in sample.split("\n", HEAD)[:HEAD] if re.match(r"(?![#%] )\W*\w", line)] or [""]
     ranks = {line: wanted.rank(re.split(r"[\t;|,]", line)) for line in lines}
-    line = max(ranks, key=ranks.__getitem__)
-    if wanted.kind == "edges" and ranks[line][1] < 2:
-        line = lines[-1]
+    best = max(ranks, key=ranks.__getitem__)
+    return lines[-1] if wanted.kind == "edges" and ranks[best][1] < 2 else best
+
+
+def _separator(line: str, wanted: Wanted) -> str:
     sniffer = csv.Sniffer()
     sniffer.preferred = list("\t;,| " if wanted.kind == "edges" else "\t;,|")
-    line = re.sub('"[^"]*"|[\'"]', "x", line.strip()) + sniffer.preferred[-1]
-    return sniffer.sniff(line, "".join(sniffer.preferred)).delimiter
+    try:
+        return sniffer.sniff(line.strip()[:500], "".join(sniffer.preferred)).delimiter
+    except csv.Error:  # The table has one column.
+        return "\t"
 
 
 def _rows(text: str, separator: str, name: str, quoting: Any) -> Iterator[Row]:

@@ -5,20 +5,20 @@ from __future__ import annotations
 import io
 import json
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import networkx as nx
 import pandas as pd
-from defusedxml import DefusedXmlException, ElementTree
+from defusedxml import ElementTree, EntitiesForbidden
 
 from graphicl_utils.datasets.progress import waiting
-from graphicl_utils.datasets.publishers.raw import check_limit, openings
+from graphicl_utils.datasets.publishers.raw import check_limit, openings, parsing
 from graphicl_utils.datasets.publishers.releases import read_release
-from graphicl_utils.errors import DataError, GraphICLError
+from graphicl_utils.errors import DataError
 
 from .table import Table
 
@@ -55,9 +55,20 @@ def read_pt(path: Path, with_split: bool) -> Table:
 
 def read_xml(content: bytes, name: str) -> Table:
     """Read GraphML or GEXF."""
-    declared, depth = [], 0
     with _reading(name, "GraphML or GEXF", len(content), content.count(b"<node ") + content.count(b"<edge ")):
-        # This first pass refuses what NetworkX's own parser would expand.
+        tag, declared = _survey(content, name)
+        if tag not in ("graphml", "gexf"):
+            raise ValueError(f"its outermost element is <{tag}>")
+        graph = (nx.read_graphml if tag == "graphml" else nx.read_gexf)(io.BytesIO(content))
+        if lost := set(declared) - set(graph):
+            raise ValueError(f"node {min(lost)!r} lies in a second or nested graph")
+        return from_networkx(graph, name, declared)
+
+
+def _survey(content: bytes, name: str) -> tuple[str, list[str]]:
+    """Return the outermost tag and the nodes' ids, refusing what NetworkX's own parser would expand."""
+    declared, depth = [], 0
+    try:
         for event, element in ElementTree.iterparse(io.BytesIO(content), ("start", "end")):
             tag = element.tag.rpartition("}")[2]
             depth += 1 if event == "start" else -1
@@ -66,12 +77,12 @@ def read_xml(content: bytes, name: str) -> Table:
                 element.clear()
             elif tag == "node":
                 declared.append(element.get("id"))
-        if tag not in ("graphml", "gexf"):
-            raise ValueError(f"its outermost element is <{tag}>")
-        graph = (nx.read_graphml if tag == "graphml" else nx.read_gexf)(io.BytesIO(content))
-        if lost := set(declared) - set(graph):
-            raise ValueError(f"node {min(lost)!r} lies in a second or nested graph")
-        return from_networkx(graph, name, declared)
+    except EntitiesForbidden as error:
+        raise DataError(
+            f"{name} declares XML entities, which can expand without bound and are never read.\n"
+            "Delete its DOCTYPE, and write the text in their place."
+        ) from error
+    return tag, declared
 
 
 def read_gml(text: str, name: str) -> Table:
@@ -93,21 +104,7 @@ def read_node_link(text: str, name: str, items: int) -> Table:
         return from_networkx(nx.node_link_graph(data, edges="edges"), name, declared)
 
 
-@contextmanager
-def _reading(name: str, form: str, size: int, items: int) -> Iterator[None]:
+def _reading(name: str, form: str, size: int, items: int) -> AbstractContextManager[None]:
     check_limit(name, size, "bytes in a graph file")
     check_limit(name, items, "nodes and edges in a graph file")
-    try:
-        yield
-    except (GraphICLError, MemoryError):
-        raise
-    except DefusedXmlException as error:
-        raise DataError(
-            f"{name} declares XML entities, which can expand without bound and are never read.\n"
-            "Delete its DOCTYPE, and write the text in their place."
-        ) from error
-    except Exception as error:  # NetworkX raises many kinds of error for a damaged file
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:200]
-        raise DataError(
-            f"{name} cannot be read as {form}: {cause}.\nExport it again, or as tables of nodes and edges."
-        ) from error
+    return parsing(f"{name} cannot be read as {form}", "Export it again, or as tables of nodes and edges.")

@@ -21,6 +21,11 @@ if TYPE_CHECKING:
 
 __all__ = ["Report", "report"]
 
+DROPPED = {
+    "self_loops": "self-loops dropped",
+    "repeated_edges": "repeated edges dropped",
+    "dangling_edges": "dangling edges dropped",
+}
 PAGE = """<div class="tex2jax_ignore mathjax_ignore"><b>Report on {{ name }}</b>
 <p>{{ summary|join("<br>"|safe) }}</p><ul>{% for line in findings %}<li>{{ line }}</li>{% endfor %}</ul>
 <div style="display:flex;flex-wrap:wrap;gap:1em 2em;align-items:flex-start">
@@ -77,9 +82,7 @@ class Report:
         found["labelled nodes"] = graph.nodes["label"].count()
         found |= {f"{part} nodes": len(nodes) for part, nodes in split.items()}
         found |= {f"{part} pairs": len(pairs.ends) for part, pairs in (links.split if links else {}).items()}
-        for note in ("self_loops", "repeated_edges", "dangling_edges"):
-            if note in graph.info.notes:
-                found[f"{note.replace('f_', 'f-').replace('_', ' ')} dropped"] = graph.info.notes[note]
+        found |= {row: graph.info.notes[note] for note, row in DROPPED.items() if note in graph.info.notes}
         table = pd.DataFrame({"this graph": found}, dtype="Int64")
         if self._dataset and self._dataset.published:
             table["Table 9 (published)"] = pd.Series(self._dataset.published, table.index[:3], "Int64")
@@ -87,14 +90,13 @@ class Report:
 
     def _what_edges_keep(self, graph: TextGraph) -> str:
         if graph.arcs is not None:
-            direction = (
-                "their direction was dropped" if graph.info.inverses is None else "so is their direction"
-            )
-            return f"The edges' words are kept in graph.arcs; {direction}."
-        remedy = " gi.read_graph keeps them with directed=True and edge_text=."
-        if self._dataset:
-            known = any(source.verbs for source in self._dataset.sources)
-            remedy = f" gi.load({graph.name!r}, directed=True) keeps the direction." * known
+            fate = "dropped" if graph.info.inverses is None else "kept too"
+            return f"The edges' words are kept in graph.arcs, and their direction was {fate}."
+        remedy = ""
+        if not self._dataset:
+            remedy = " gi.read_graph keeps them with directed=True and edge_text=."
+        elif any(source.verbs for source in self._dataset.sources):
+            remedy = f" gi.load({graph.name!r}, directed=True) keeps the direction."
         return f"Edges are plain pairs: any direction or edge text in the source was dropped.{remedy}"
 
     def _text_findings(self) -> list[str]:

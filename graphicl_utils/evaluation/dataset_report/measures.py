@@ -21,9 +21,8 @@ def class_table(graph: TextGraph, split: Split) -> pd.DataFrame:
     for part, nodes in split.items():
         table[part] = tally(codes[nodes])
     ends = labelled_edges(graph)
-    table["homophily"] = pd.Series(tally(ends[ends[:, 0] == ends[:, 1]].ravel()), table.index) / tally(
-        ends.ravel()
-    )
+    within = ends[ends[:, 0] == ends[:, 1]]
+    table["homophily"] = pd.Series(tally(within.ravel()), table.index) / tally(ends.ravel())
     return table
 
 

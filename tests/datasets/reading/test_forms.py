@@ -229,3 +229,8 @@ def test_any_ids_and_texts_survive(write, nodes, delimiter):
     )
     assert dict(zip(graph.nodes["id"], graph.nodes["body"], strict=True)) == nodes
     assert graph.edges.tolist() == [[0, len(ids) - 1]]
+
+
+def test_one_column_of_texts_may_hold_any_separator(write):
+    graph = gi.read_graph(write("n.csv", "text\nSalt, pepper\nThis | that; those\n"), [], classes=["A"])
+    assert graph.texts() == ["Salt, pepper", "This | that; those"]
