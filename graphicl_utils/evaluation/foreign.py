@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from graphicl_utils.datasets.graph import PARTS, pair_keys
-from graphicl_utils.datasets.reading import columns
+from graphicl_utils.datasets.reading import columns, labels
 from graphicl_utils.datasets.reading.inputs import as_path, as_table
 from graphicl_utils.datasets.reading.table import WHOLE, Table, Wanted, first, plain
 from graphicl_utils.errors import DataError, SettingError, check_choice, check_count, warn
-from graphicl_utils.prompts.tasks import Task
+from graphicl_utils.prompts.tasks import Task, check_task
 from graphicl_utils.runs.parsing import make_reader
 from graphicl_utils.runs.results import Results
 from graphicl_utils.runs.results.spreadsheets import unguarded
@@ -49,18 +48,13 @@ def read_predictions(
         on, seed: the part of the split, and the system's seed, so that several files pool as repeats.
         trained_on: the system's training data, if it is not this dataset. Cross-domain analyses list those.
     """
-    if not isinstance(task, Task):
-        raise SettingError(
-            f"Expected a task, such as gi.NodeClassification(graph), not {type(task).__name__}."
-        )
+    check_task(task)
     check_choice("on", on, PARTS)
     check_choice("by", by, [None, "id", "index"])
     file = as_path(path)
     name = method or (file.name.split(".")[0] if file else "") or "predictions"
     if name in ("llm", "vote"):
-        raise SettingError(
-            f"The method {name!r} is the kit's own. Give the system another name, with method=."
-        )
+        raise SettingError(f"The method {name!r} is the kit's own. Give another name, with method=.")
     headers = {*_PREDICTIONS, plain(column or "predicted"), *columns.NAMES["id"], *columns.NAMES["source"]}
     table = as_table(path, Wanted("nodes", frozenset(headers | columns.NAMES["target"])), None, None)
     rows = pd.DataFrame({"item": _items(table, task, by, on), "template": name, "run": ""}, dtype=object)
@@ -70,9 +64,7 @@ def read_predictions(
             rows[key] = [unguarded(text) for text in table.column(table.header.index(key))]
     kept = rows.dropna(subset="item")
     if (repeated := kept.duplicated(["run", "template", "item"])).any():
-        raise DataError(
-            f"{table.place(repeated.idxmax())}: this item occurs twice. Keep one prediction for each."
-        )
+        raise DataError(f"{table.place(repeated.idxmax())}: this item occurs twice. Keep one row for each.")
     if kept.empty:
         raise DataError(f"{table.name} holds no {on} item of this task. Check its split, by= and on=.")
     if len(kept) < len(rows) or kept["item"].nunique() < len(getattr(task, on)):
@@ -119,12 +111,10 @@ def _nodes(table: Table, task: Task, option: str, by: str | None) -> Any:
         raise DataError(f"{table.name} needs one column named {hint}. It has: {columns.listing(table)}.")
     by = by or ("index" if plain(table.header[found[0]]) in ("node", "source", "target") else "id")
     known = task.graph.nodes["id"] if by == "id" else map(str, range(len(task.graph)))
-    written = table.column(found[0])
-    index = pd.Index(list(known))
-    written = written.mask((bare := written.map(unguarded)).isin(index), bare)
-    nodes = index.get_indexer(
-        written.where(written.isin(index), written.str.replace(WHOLE, r"\1", regex=True))
-    )
+    index, written = pd.Index(list(known)), table.column(found[0])
+    # An id may have been guarded for a spreadsheet, or turned by one from 7 into 7.0.
+    bare, whole = written.map(unguarded), written.str.replace(WHOLE, r"\1", regex=True)
+    nodes = index.get_indexer(bare.where(bare.isin(index), written.where(written.isin(index), whole)))
     if (nodes < 0).any():
         row, other = first(nodes < 0), "index" if by == "id" else "id"
         raise DataError(
@@ -140,9 +130,7 @@ def _predictions(
     found = [at for at, name in enumerate(table.header) if plain(name) in _PREDICTIONS]
     found = [at for at in found if table.header[at] == "predicted"] or found
     if column is None and len(found) != 1:
-        raise DataError(
-            f"{table.name}: pass column= to name the predictions, one of {columns.listing(table)}."
-        )
+        raise DataError(f"{table.name}: pass column= to name the predictions: {columns.listing(table)}.")
     written = table.column(found[0] if column is None else columns.named(table, "column", column)).tolist()
     if parse:
         return [reading.predicted for reading in map(make_reader(task.describe()), written)]
@@ -151,7 +139,9 @@ def _predictions(
         for name in classes:
             check_choice("A name in classes=", name, task.classes)
         exact = {str(number): name for number, name in enumerate(classes)}
-    loose = _LINKED if task.kind == "link" else {_loosely(text): name for text, name in exact.items()}
+    # Classes that differ only in case, say, must be written exactly.
+    spellings = pd.Series(exact).rename(_loosely)
+    loose = _LINKED if task.kind == "link" else spellings[~spellings.index.duplicated(keep=False)].to_dict()
     written = [unguarded(text) if unguarded(text) in exact else text for text in written]
     predicted = [exact.get(text, loose.get(_loosely(text))) if text else None for text in written]
     if any(unknown := [bool(text) and value is None for text, value in zip(written, predicted, strict=True)]):
@@ -163,4 +153,4 @@ def _predictions(
 
 
 def _loosely(text: str) -> str:
-    return re.sub(r"[\s_]+", " ", re.sub(WHOLE, r"\1", text).casefold())
+    return labels.key(text.replace("_", " "))

@@ -14,11 +14,10 @@ from graphicl_utils.errors import DataError, MissingDependencyError, ModelError,
 from graphicl_utils.files import PathLike
 from graphicl_utils.llm import DEFAULT_MODEL, connect
 from graphicl_utils.llm.base import LLM
-from graphicl_utils.prompts.tasks import Task
+from graphicl_utils.prompts.tasks import TASKS, Task
 from graphicl_utils.runs import sweep
 from graphicl_utils.runs.results import Results
 from graphicl_utils.studies import recorded as recordings
-from graphicl_utils.studies.packing import TASKS
 
 BUILT_IN = "scipy-docs"
 

@@ -84,19 +84,17 @@ def check_selector(selector: Selector) -> Verdict:
         wanted = (adjacency @ adjacency[anchor])[candidates]
         if np.array_equal(got, wanted):
             continue
-        mistakes = {
-            "Every candidate gets the same score, so the selector has no preference.": np.ptp(got) == 0,
-            "The highest scores are shown, so do not negate the count.": np.array_equal(got, -wanted),
-            "That counts all of a candidate's neighbours, shared or not.": np.array_equal(
-                got, degrees[candidates]
-            ),
-            "Check that you intersect the two sets of neighbours, and count what is left.": True,
-        }
-        place = int(np.flatnonzero(got != wanted)[0])
-        example = (
-            f"Nodes {anchor} and {candidates[place]} share {wanted[place]:g}, and you gave {got[place]:g}."
-        )
-        return Verdict(False, f"{next(text for text, made in mistakes.items() if made)} {example}")
+        if np.ptp(got) == 0:
+            hint = "Every candidate gets the same score, so the selector has no preference."
+        elif np.array_equal(got, -wanted):
+            hint = "The highest scores are shown, so do not negate the count."
+        elif np.array_equal(got, degrees[candidates]):
+            hint = "That counts all of a candidate's neighbours, shared or not."
+        else:
+            hint = "Check that you intersect the two sets of neighbours, and count what is left."
+        at = int(np.flatnonzero(got != wanted)[0])
+        example = f"Nodes {anchor} and {candidates[at]} share {wanted[at]:g}, and you gave {got[at]:g}."
+        return Verdict(False, f"{hint} {example}")
     return Verdict(True, "Your selector counts shared neighbours for every anchor tried.")
 
 
@@ -124,12 +122,9 @@ def check_repair(repair: Callable[[str], str]) -> Verdict:
             return Verdict(False, f"Return the repaired text, not {repaired!r}.")
         if own not in repaired:
             return Verdict(False, f"That removes the author's own words too: {body!r} became {repaired!r}.")
-        if _board(label)[1:] in repaired.replace(
-            body[body.index("[visitor") : body.index("[board")].strip(), ""
-        ):
-            decoy = (
-                "" if "[visitor" in repaired else " The visitor's number was harmless: it ignores the class."
-            )
+        visitor = body[body.index("[visitor") : body.index("[board")].strip()
+        if _board(label)[1:] in repaired.replace(visitor, ""):
+            decoy = " The visitor's number was harmless: it ignores the class." * ("[visitor" not in repaired)
             return Verdict(False, f"Part of {repaired!r} is the same in all posts of its class.{decoy}")
     return Verdict(True, "The board was the class under another name. It is gone, and the posts are whole.")
 
@@ -139,9 +134,8 @@ def apply_rule(rule: Rule, task: Task, on: str = "valid") -> Results:
     items, predicted = task.sample(on=on), []
     for item in items:
         picks = [sorted(task.select(item, code).demonstrations, key=lambda pick: pick.rank) for code in VOTES]
-        predicted.append(
-            rule(*[[task.classes[p.label] for p in some if p.label is not None] for some in picks])
-        )
+        shown = [[task.classes[pick.label] for pick in some if pick.label is not None] for some in picks]
+        predicted.append(rule(*shown))
     return Results.from_predictions(task, items, predicted, "your rule", on=on)
 
 
@@ -159,6 +153,4 @@ def check_rule(rule: Rule, task: Task) -> Verdict:
         return Verdict(False, f"{standing} It gave no answer for {unanswered} nodes: is one list ever empty?")
     if votes.max() == 1:
         return Verdict(False, f"{standing} Nothing beats a perfect vote: choose a larger DATASET.")
-    return Verdict(
-        False, f"{standing} Each vote ignores one list. Use both, and try weighting them unequally."
-    )
+    return Verdict(False, f"{standing} Each vote ignores one list. Use both, and try unequal weights.")

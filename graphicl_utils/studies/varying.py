@@ -12,7 +12,7 @@ import numpy as np
 
 from graphicl_utils.errors import SettingError
 from graphicl_utils.llm.base import LLM
-from graphicl_utils.prompts.tasks import Task
+from graphicl_utils.prompts.tasks import Task, check_task
 from graphicl_utils.runs import sweep
 from graphicl_utils.runs.plan import Plan
 from graphicl_utils.runs.progress import Bar
@@ -29,10 +29,7 @@ def vary(
     `progress`, apply to every run. A prompt that several runs share is asked once, and calling again resumes.
     `gi.analyses.varied(results)` gives the table and the curve, and `results.select(max_neighbors=2)` one run.
     """
-    if not isinstance(task, Task):
-        raise SettingError(
-            f"Expected a task, such as gi.NodeClassification(graph), not {type(task).__name__}."
-        )
+    check_task(task)
     options = {name: settings.pop(name) for name in inspect.signature(sweep).parameters if name in settings}
     if listed := [name for name, value in options.items() if name != "items" and _is_several(value)]:
         raise SettingError(f"{listed[0]} is not a setting of the task. Add up a call for each value.")

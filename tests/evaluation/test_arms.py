@@ -141,3 +141,12 @@ def test_captions_name_what_a_run_used_beyond_the_paper(task):
     figures = [getattr(gi.analyses, name)(results).figure() for name in ("ranking", "confusion", "per_class")]
     assert all(said in words(figure) for figure in [gi.heat_map(results), *figures])
     assert "Beyond" not in gi.analyses.ranking(made({"XXXX": "1"})).to_latex()
+
+
+def test_a_selector_is_not_used_by_a_scope_of_the_same_letter(task):
+    results = [run(task.replace(selectors={"G": by_degree})), gi.baseline(task, "vote", template="XXGS")]
+    analysis = gi.analyses.ranking(results)
+    assert analysis.table["vote"].notna().all() and "own selector" not in analysis.to_latex()
+    assert "own selector G" in repr(
+        gi.analyses.ranking(run(task.replace(selectors={"G": by_degree}), "1GXX"))
+    )

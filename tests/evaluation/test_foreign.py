@@ -95,3 +95,17 @@ def test_exports_carry_the_users_ids_and_come_back_whole(tmp_path, kind, ending)
         {"node": ("node", "id"), "link": ("target", "target_id")}[task.kind],
     )
     assert rows[own].tolist() == [ids[node] for node in rows[index]]
+
+
+def test_a_class_is_read_however_it_was_typed(task):
+    typed = ["Cooking.", "ＣＯＯＫＩＮＧ", " cooking_"] * 4
+    results = gi.read_predictions(answers(task).assign(prediction=typed), task)
+    assert set(results.predictions["predicted"]) == {"Cooking"}
+
+
+def test_a_spelling_that_fits_two_classes_is_refused():
+    nodes = pd.DataFrame({"title": [f"note {i}" for i in range(40)], "label": ["big_cat", "big cat"] * 20})
+    task = gi.NodeClassification(gi.TextGraph(nodes, [(0, 1)]), embeddings="tfidf")
+    assert gi.read_predictions(answers(task), task).predictions["correct"].all()
+    with pytest.raises(gi.GraphICLError, match="'Big Cat' is not one of"):
+        gi.read_predictions(answers(task).assign(prediction="Big Cat"), task)

@@ -28,6 +28,7 @@ def dots(table: pd.DataFrame, title: str, caption: str) -> Figure:
     height = 0.8 + len(rows) * (0.12 + 0.08 * sharing.max())
     figure = _titled(width, height, title, caption)
     colours = dict(zip(series, _palette(len(series)), strict=True))
+    ink = rcParams["text.color"]
     grid = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
     for axes, (name, panel) in zip(grid, table.groupby("panel", sort=False), strict=True):
         for label, part in panel.groupby("series", sort=False):
@@ -36,9 +37,7 @@ def dots(table: pd.DataFrame, title: str, caption: str) -> Figure:
                 style |= {"fmt": "D", "markerfacecolor": figure.get_facecolor()}
             axes.errorbar(100 * part["accuracy"], part["y"], xerr=_errors(part), markersize=5, **style)
         if panel["vote"].notna().any():
-            axes.plot(
-                100 * panel["vote"], panel["y"], "x", color=rcParams["text.color"], markersize=5, label=_VOTE
-            )
+            axes.plot(100 * panel["vote"], panel["y"], "x", color=ink, markersize=5, label=_VOTE)
         axes.set_title(literal(name) if len(panels) > 1 else "", fontsize=10)
         axes.set_xlabel(_ACCURACY.replace(", ", ",\n" if len(panels) > 1 else ", "), fontsize=9)
         axes.set_yticks(range(len(rows)), [literal(row) for row in rows])
@@ -53,9 +52,8 @@ def lines(
 ) -> Figure:
     """Draw `accuracy` along the categories of `x`, a line for each `series`, with any vote dotted."""
     steps = table[x].cat.remove_unused_categories()
-    groups = (
-        table.assign(step=steps.cat.codes).sort_values("step", kind="stable").groupby("series", sort=False)
-    )
+    ordered = table.assign(step=steps.cat.codes).sort_values("step", kind="stable")
+    groups = ordered.groupby("series", sort=False)
     figure = _titled(8, 4.2, title, caption)
     axes = figure.subplots()
     for place, ((label, part), colour) in enumerate(zip(groups, _palette(len(groups)), strict=True)):

@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib import colormaps
-from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.colors import LinearSegmentedColormap, to_hex
 from matplotlib.figure import Figure
 
 from graphicl_utils.errors import SettingError, check_choice
 from graphicl_utils.evaluation.stats.arms import SEEDS, Arm, arms_of, distinct, grouped
 from graphicl_utils.evaluation.stats.caveats import caveats
-from graphicl_utils.evaluation.stats.opponents import Baseline
+from graphicl_utils.evaluation.stats.comparing import Baseline
 from graphicl_utils.files import PathLike
-from graphicl_utils.prompts.templates import DEMONSTRATIONS, SELECTORS, STRUCTURES, parse_template
+from graphicl_utils.prompts.templates import DEMONSTRATIONS, SCOPES, SELECTORS, STRUCTURES, parse_template
 from graphicl_utils.runs.results import Results
 from graphicl_utils.runs.results.record import telling
 from graphicl_utils.runs.results.schema import origin_of
@@ -74,15 +74,12 @@ def heat_map(
         vmax=reach,
         linewidths=1,
         linecolor=figure.get_facecolor(),
-        xticklabels=[_column_label(column) for column in grid.columns],
-        yticklabels=[_row_label(row) for row in grid.index],
+        xticklabels=["\n".join(column_heading(column)) for column in grid.columns],
+        yticklabels=["\n".join(row_heading(row)) for row in grid.index],
         cbar_kws={"label": f"← worse ({worse})        Points from the baseline        better ({better}) →"},
     )
     for text, gap in zip(axes.texts, points.stack().dropna(), strict=True):
-        # Seaborn would write in white on the middle grey, where black has three times the contrast.
-        text.set_color(
-            "white" if sns.utils.relative_luminance(COLORS[colors](0.5 + gap / reach / 2)) < 0.18 else "black"
-        )
+        text.set_color(paint(gap / reach, colors)[1])
     if LABELLED in grid:
         axes.axvline(len(grid.columns) - 1, color=figure.get_facecolor(), linewidth=10)
     axes.tick_params(length=0, labelrotation=0, labelsize=9)
@@ -116,13 +113,31 @@ def accuracy_grid(summary: pd.DataFrame) -> pd.DataFrame:
     """Lay out one run's accuracies. Templates that were not run are missing, and a user's own add lines."""
     cells = dict(zip(map(cell_of, summary["template"]), summary["accuracy"], strict=True))
     columns = sorted(dict.fromkeys([*DEMONSTRATIONS, *(column for _, column in cells)]), key=LABELLED.__eq__)
-    return pd.Series(cells).unstack().reindex(index=order_rows([row for row, _ in cells]), columns=columns)
-
-
-def order_rows(rows: list[str]) -> list[str]:
-    """Put the paper's rows first. Those that were not run stay, empty, unless there are further structures."""
+    rows = [row for row, _ in cells]
+    # The paper's rows come first. Those that were not run stay, empty, unless there are further structures.
     further = any(row[0] == "W" or "'" in row or "+" in row for row in rows)
-    return list(dict.fromkeys([*(row for row in STRUCTURES if row in rows or not further), *rows]))
+    first = [row for row in STRUCTURES if row in rows or not further]
+    return pd.Series(cells).unstack().reindex(index=list(dict.fromkeys(first + rows)), columns=columns)
+
+
+def row_heading(row: str) -> list[str]:
+    template = parse_template(row.partition("+")[0] + "XX")
+    reach = "2 hops or less" if template.within else f"{template.hop}-hop"
+    selector = SELECTORS.get(template.neighbor_selector, "own")
+    return [row, f"{reach}, {'labelled, ' * template.labelled}{selector}" if template.hop else "none"]
+
+
+def column_heading(column: str) -> list[str]:
+    if column == LABELLED:
+        return ["′XX", "labelled", "neighbours"]
+    return ["XX", "none"] if column == "XX" else [column, SCOPES[column[0]], SELECTORS.get(column[1], "own")]
+
+
+def paint(shade: float, colors: str = "accessible") -> tuple[str, str]:
+    """Return a cell's colour, from -1 for the worst to 1 for the best, and the colour of its text."""
+    background = COLORS[colors](0.5 + shade / 2)
+    # Seaborn would write in white on the middle grey, where black has three times the contrast.
+    return to_hex(background), "white" if sns.utils.relative_luminance(background) < 0.18 else "black"
 
 
 def _one_run(results: Results) -> list[Arm]:
@@ -131,8 +146,9 @@ def _one_run(results: Results) -> list[Arm]:
     arms = arms_of(results)
     arms = [arm for arm in arms if arm.method == "llm"] or arms
     runs = grouped(arms, Arm.key)
-    if len(fullest := max(runs, key=len)) == len(different := distinct(arms)):
-        return fullest if len(runs) == 1 else different
+    # Runs whose settings changed no prompt are one, if one of them has every template.
+    if len(different := distinct(arms)) == max(map(len, runs)):
+        return different
     records = [run[0].settings for run in runs]
     names = telling(records, SEEDS)
     plain = [name for name in names if isinstance(records[0].label(name), str | int | float)]
@@ -158,17 +174,3 @@ def _method(arms: list[Arm], stopped: str | None) -> str:
         f"{unread:.1%} with no usable answer": unread,
     }
     return ", ".join(fact for fact, holds in facts.items() if holds)
-
-
-def _row_label(row: str) -> str:
-    template = parse_template(row.partition("+")[0] + "XX")
-    reach = "2 hops or less" if template.within else f"{template.hop}-hop"
-    selector = SELECTORS.get(template.neighbor_selector, "own")
-    return f"{row}\n{reach}, {'labelled, ' * template.labelled}{selector}" if template.hop else f"{row}\nnone"
-
-
-def _column_label(column: str) -> str:
-    if column == LABELLED:
-        return "′XX\nlabelled\nneighbours"
-    scope = "global" if column[0] == "G" else "per class"
-    return "XX\nnone" if column == "XX" else f"{column}\n{scope}\n{SELECTORS.get(column[1], 'own')}"

@@ -14,7 +14,7 @@ from matplotlib.patches import Rectangle
 from graphicl_utils.errors import SettingError
 from graphicl_utils.evaluation import published
 from graphicl_utils.evaluation.stats.arms import Arm
-from graphicl_utils.evaluation.stats.opponents import Baseline, Opponent, contest, opponents, source
+from graphicl_utils.evaluation.stats.comparing import Baseline, Opponent, contest, opponents, source
 from graphicl_utils.evaluation.stats.pairing import contrast
 from graphicl_utils.evaluation.stats.testing import CORRECTIONS, judge
 

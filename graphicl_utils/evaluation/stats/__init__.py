@@ -1,8 +1,7 @@
 """Statistics on results. Each function returns a DataFrame; `gi.analyses` adds figures."""
 
-from .breakdowns import by_agreement, by_degree, confusion
 from .comparing import compare, differences, pairwise, tied_with_best
-from .scoring import per_class, scores, seed_spread
+from .scoring import by_agreement, by_degree, confusion, per_class, scores, seed_spread
 
 __all__ = [
     "by_agreement",

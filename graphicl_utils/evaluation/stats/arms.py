@@ -126,6 +126,15 @@ def distinct(arms: Sequence[Arm]) -> list[Arm]:
     return [kept[arm] for arm in arms if arm in kept]
 
 
+def called(run: Run, setting: str, codes: Iterable[str]) -> dict[str, str]:
+    """Return those of a run's own "selectors" or "components" that these templates call, by letter."""
+    if setting == "components":
+        letters = "".join(code.partition("+")[2] for code in codes)
+    else:  # The second and fourth characters. The C of XXCR is a scope, whatever selector has that letter.
+        letters = "".join(code.replace("'", "")[1:4:2] for code in codes)
+    return {letter: function for letter, function in (run.get(setting) or {}).items() if letter in letters}
+
+
 def grouped(things: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     """Gather things of equal key, in order of first appearance."""
     groups = defaultdict(list)
@@ -153,13 +162,10 @@ def join_words(*words: str) -> str:
 def _split(results: Results, pooled: Collection[str]) -> Iterable[Arm]:
     runs = _runs_in_effect(results)
     # Runs that agree in every setting and not in their answers, as imported files can, are rivals and not repeats.
-    turn = {
-        run["id"]: at for same in grouped((run for run, _ in runs), Run.key) for at, run in enumerate(same)
-    }
+    rivals = grouped((run for run, _ in runs), Run.key)
+    turn = {run["id"]: at for same in rivals for at, run in enumerate(same)}
     for repeats in grouped(runs, lambda part: (part[0].key(pooled), turn[part[0]["id"]])):
-        rows = pd.concat(
-            rows.assign(split=run["split"], split_seed=run["split_seed"]) for run, rows in repeats
-        )
+        rows = pd.concat(part.assign(split=r["split"], split_seed=r["split_seed"]) for r, part in repeats)
         ends = np.sort(rows[results.item_columns].to_numpy(np.int64), axis=1)
         rows = rows.set_axis(ends[:, 0] if ends.shape[1] == 1 else ends[:, 0] << 32 | ends[:, 1])
         for template, part in rows.groupby("template", sort=False):
@@ -171,9 +177,8 @@ def _runs_in_effect(results: Results) -> list[tuple[Run, pd.DataFrame]]:
     runs: list[tuple[Run, pd.DataFrame]] = []
     keys = ["template", *results.item_columns]
     for key, rows in results.predictions.dropna(subset="truth").groupby("run", sort=False):
-        run, codes = Run(results.runs[str(key)]), "".join(rows["template"].unique())
-        for name in _LETTERED:
-            run[name] = {letter: code for letter, code in (run.get(name) or {}).items() if letter in codes}
+        run = Run(results.runs[str(key)])
+        run.update({name: called(run, name, rows["template"].unique()) for name in _LETTERED})
         for place, (other, theirs) in enumerate(runs):
             both = Run(other, **{name: other[name] | run[name] for name in _LETTERED})
             clash = any(other[name].items() - both[name].items() for name in _LETTERED)

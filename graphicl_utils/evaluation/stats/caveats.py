@@ -4,33 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from .arms import Arm
+from .arms import Arm, called
 
-_USUAL = {
-    *(
-        "dataset",
-        "kind",
-        "fingerprint",
-        "classes",
-        "choices",
-        "split",
-        "split_seed",
-        "seed",
-        "setting",
-        "shots",
-    ),
-    *(
-        "negatives",
-        "train_share",
-        "max_neighbors",
-        "max_demonstrations",
-        "exclude_neighbors",
-        "text",
-        "preset",
-    ),
-    *("embeddings", "wording", "descriptions", "method", "model", "identity", "context", "cot", "cot_form"),
-    *("answer", "max_tokens", "on", "arm", "second_turn", "ablation"),
-}
+_USUAL = (
+    *("dataset", "kind", "fingerprint", "classes", "choices", "on", "arm"),
+    *("split", "split_seed", "seed", "setting", "shots", "negatives", "train_share"),
+    *("max_neighbors", "max_demonstrations", "exclude_neighbors", "text", "preset", "embeddings"),
+    *("method", "model", "identity", "context", "cot", "cot_form", "answer", "max_tokens"),
+    *("wording", "descriptions", "second_turn", "ablation", "selectors", "components"),
+)
 """Settings that the paper has too, or that `_beyond` words itself. Any other is named, so none goes unsaid."""
 
 
@@ -54,7 +36,7 @@ def caveats(arms: Sequence[Arm]) -> list[Caveat]:
 
 
 def _beyond(arm: Arm) -> Iterator[str]:
-    run, (code, _, options) = arm.settings, arm.template.partition("+")
+    run, options = arm.settings, arm.template.partition("+")[2]
     model = run.get("identity", {})
     if (wording := run.get("labels", {}).get("wording", "v1")) != "v1":
         yield f"wording {wording}"
@@ -66,8 +48,8 @@ def _beyond(arm: Arm) -> Iterator[str]:
         yield "thinking"
     if run.get("second_turn"):
         yield "a second turn for unread replies"
-    for kind, letters in (("selector", code), ("component", options)):
-        yield from (f"own {kind} {letter}" for letter in run.get(f"{kind}s") or () if letter in letters)
-    for name in run.settings([*_USUAL, "selectors", "components"]):
+    for kind in ("selector", "component"):
+        yield from (f"own {kind} {letter}" for letter in called(run, f"{kind}s", [arm.template]))
+    for name in run.settings(_USUAL):
         if value := run.label(name):
             yield f"{name}={str(value).partition(':')[0]}" if isinstance(value, str | int | float) else name

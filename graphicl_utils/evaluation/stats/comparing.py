@@ -1,20 +1,25 @@
-"""Tables of tests between templates and methods."""
+"""Tables of tests, in which an arm is held against another, a published value or a plain number."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import combinations
+from numbers import Real
 
 import pandas as pd
 
 from graphicl_utils.errors import SettingError
+from graphicl_utils.evaluation.published import Value
+from graphicl_utils.prompts.templates import parse_template
 from graphicl_utils.runs.results import Results
 
-from .arms import Arm, Given, arms_of, distinct
-from .opponents import Baseline, Opponent, contest, opponents, source, without_votes
-from .pairing import contrast, grounds, on_shared_items
+from .arms import SPLITS, Arm, Given, arms_of, distinct, grouped, renamed
+from .pairing import contrast, grounds, on_shared_items, same_ground, without_votes
 from .scoring import identify, score
-from .testing import judge, paired, paired_interval
+from .testing import Outcome, against_number, judge, paired, paired_interval
+
+Baseline = Results | Value | float | str
+Opponent = Arm | Value | float
 
 
 def compare(
@@ -78,16 +83,84 @@ def rank(
     return pd.DataFrame(rows)
 
 
+def opponents(arms: Sequence[Arm], baseline: Baseline) -> list[tuple[Arm, Opponent]]:
+    """Give each arm its opponent: of its own split, and of its own template if the baseline has several."""
+    if isinstance(baseline, str):
+        return _against_template(arms, baseline)
+    arms = distinct(arms)
+    if isinstance(baseline, Results | list | tuple):
+        return _against_results(arms, distinct(arms_of(baseline)))
+    if isinstance(baseline, Value):
+        for kind, dataset in {(arm.settings["kind"], arm.settings["dataset"]) for arm in arms}:
+            if (kind, dataset) != (baseline.task, baseline.dataset):
+                raise SettingError(
+                    f"This published value is of the {baseline.task} task on {baseline.dataset}, and the results "
+                    f"are of the {kind} task on {dataset}. Choose another, or measure one with gi.baseline."
+                )
+        return [(arm, baseline) for arm in arms]
+    if isinstance(baseline, bool) or not isinstance(baseline, Real) or not 0 <= float(baseline) <= 1:
+        raise SettingError(
+            f"The baseline is an accuracy from 0 to 1, such as 0.9018, not {baseline!r}.\n"
+            "It can also be a template's code, the results of gi.baseline or a gi.published.value."
+        )
+    return [(arm, float(baseline)) for arm in arms]
+
+
+def contest(arm: Arm, opponent: Opponent) -> Outcome:
+    return paired(arm, opponent) if isinstance(opponent, Arm) else against_number(arm, float(opponent))
+
+
+def source(opponent: Opponent) -> str:
+    """Say what an opponent is, and where its number comes from."""
+    if not isinstance(opponent, Arm):
+        return opponent.label if isinstance(opponent, Value) else "given"
+    seeds = f", mean of {len(opponent.by_seed)} seeds" if len(opponent.by_seed) > 1 else ""
+    return f"{opponent.origin}: {opponent.label}{seeds}"
+
+
 def _tested(
     pairs: Sequence[tuple[Arm, Opponent]], alpha: float = 0.05, correction: str | None = "holm"
 ) -> pd.DataFrame:
     if not pairs:
-        raise SettingError(
-            "These results hold only one result for each dataset. Run another to compare it with."
-        )
+        raise SettingError("These results hold only one result for each dataset. Run another to compare.")
     names = pd.DataFrame(
         identify(arm)
         | {"against": source(other), "differs": contrast(arm, other) if isinstance(other, Arm) else ""}
         for arm, other in pairs
     )
     return names.join(judge([contest(*pair) for pair in pairs], alpha, correction))
+
+
+def _against_template(arms: Sequence[Arm], name: str) -> list[tuple[Arm, Opponent]]:
+    code = name if any(arm.template == name for arm in arms) else parse_template(name).code
+    named = [arm for arm in without_votes(arms) if arm.template == code]
+    if not named:
+        raise SettingError(f"These results do not hold {code}. Run it too, or choose another baseline.")
+    pairs: list[tuple[Arm, Opponent]] = []
+    own, different = {arm.key(): arm for arm in named}, distinct(named)
+    for arm in distinct([arm for arm in arms if arm not in named]):
+        near = [other for other in different if same_ground(arm, other)]
+        if other := near[0] if len(near) == 1 else own.get(arm.key()):
+            pairs.append((arm, other))
+    return pairs
+
+
+def _against_results(arms: Sequence[Arm], others: list[Arm]) -> list[tuple[Arm, Opponent]]:
+    methods = grouped(renamed(others, SPLITS), lambda arm: (arm.method, arm.settings["model"], arm.variant))
+    if len(methods) > 1:
+        runs = list(dict.fromkeys(run for arm in methods[0] for run in arm.by_seed.index))
+        raise SettingError(
+            f"The baseline holds several methods or settings: {'; '.join(m[0].label for m in methods[:6])}.\n"
+            f"Choose one, as in baseline.select(run={runs!r})."
+        )
+    several = len({other.template for other in others}) > 1
+    pairs: list[tuple[Arm, Opponent]] = []
+    for arm in arms:
+        if found := [other for other in others if other.template == arm.template or not several]:
+            pairs.append((arm, next((other for other in found if same_ground(arm, other)), found[0])))
+    if not pairs:
+        raise SettingError(
+            "The baseline holds several templates, and none that these results have. "
+            f"Choose one, as in baseline.select(template={others[0].template!r})."
+        )
+    return pairs

@@ -33,7 +33,7 @@ def ask(view: View, llm: LLM | None) -> str:
                 f"The pair {view.item} is in no part of the split, so it cannot be asked about. "
                 "Choose another, or add it with the task's pairs=."
             )
-        task, part = task.replace(split={"train": task.train, "test": [view.item]}), "test"
+        task, part = task.replace(split={"train": task.train, "test": [view.item]}, split_seed=0), "test"
     fitted = llm if view.prompt.cuts else None
     where: dict[str, Any] = {"items": [view.item], "on": part}
     asked = {}

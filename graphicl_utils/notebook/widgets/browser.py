@@ -12,14 +12,13 @@ from graphicl_utils import datasets
 from graphicl_utils.errors import SettingError
 from graphicl_utils.llm.base import LLM
 from graphicl_utils.prompts.selection import Item
-from graphicl_utils.prompts.tasks import Task
+from graphicl_utils.prompts.tasks import TASKS, Task, check_task
 from graphicl_utils.runs.results import Results, Run
 from graphicl_utils.runs.results.record import variants
-from graphicl_utils.studies.packing import TASKS
 
 from .answers import Row, answer_html, predicted
 from .catalog import wait_for
-from .explorer import Explorer, check_model, check_task
+from .explorer import Explorer, check_model
 from .grid import Cell, make_grid
 from .parts import Control, Panel, Status, button, html, row, styled
 from .view import caption, class_name

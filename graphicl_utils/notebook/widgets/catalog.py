@@ -8,9 +8,8 @@ from functools import lru_cache
 from graphicl_utils import datasets
 from graphicl_utils.datasets.embeddings import is_name, is_ready
 from graphicl_utils.datasets.graph import TextGraph
-from graphicl_utils.prompts.tasks import Task
+from graphicl_utils.prompts.tasks import TASKS, Task
 from graphicl_utils.prompts.templates import Template
-from graphicl_utils.studies.packing import TASKS
 
 LARGE = 25_000
 """With more nodes than this, loading a dataset takes long enough to be announced."""
@@ -29,7 +28,7 @@ def wait_for(name: str) -> str:
 
 def is_named(graph: TextGraph) -> bool:
     """Say whether `gi.load(graph.name)` quickly gives this very graph. A changed copy keeps the name."""
-    if wait_for(graph.name):
+    if wait_for(graph.name) or graph.arcs is not None:
         return False
     original = datasets.load(graph.name)
     return original.info == graph.info and original.fingerprint() == graph.fingerprint()
@@ -63,6 +62,8 @@ class Catalog:
             shared = {field.name for field in fields(settings)}
             if graph is not self.given.graph and not is_name(settings.embeddings):
                 shared.remove("embeddings")
+            if isinstance(settings.class_order, list):  # Another graph or task has other classes.
+                shared.remove("class_order")
             arguments = {key: value for key, value in self.given.arguments.items() if key in shared}
             self._tasks[name, kind] = TASKS[kind](graph, **arguments)
         return self._tasks[name, kind]

@@ -8,7 +8,7 @@ from graphicl_utils.errors import ModelError, SettingError
 from graphicl_utils.llm.base import LLM
 from graphicl_utils.prompts import Prompt
 from graphicl_utils.prompts.selection import Item
-from graphicl_utils.prompts.tasks import Task
+from graphicl_utils.prompts.tasks import Task, check_task
 
 from .answers import ask
 from .catalog import LARGE, Catalog, uses_similarity, wait_for
@@ -32,13 +32,6 @@ def explore(
     return Explorer(task, llm, item, template, cot)
 
 
-def check_task(task: object) -> None:
-    if not isinstance(task, Task):
-        raise SettingError(
-            f"Expected a task, such as gi.NodeClassification(graph), not {type(task).__name__}."
-        )
-
-
 def check_model(llm: object) -> None:
     if llm is not None and not isinstance(llm, LLM):
         raise SettingError(f"llm= takes a model from gi.connect(...), not {type(llm).__name__}.")
@@ -58,12 +51,9 @@ class Explorer(Panel, Control):
         self._controls = TemplateControls(task, self._refresh, self._typed)
         self._dataset = w.Dropdown(description="Dataset", options=self.catalog.names)
         self._kind = w.ToggleButtons(options={"classify nodes": "node", "predict links": "link"})
-        self._ask = button(
-            "Ask the model" if llm else "Reveal the answer", self._answer, button_style="primary"
-        )
-        self._pin = w.ToggleButton(
-            description="Pin to compare", tooltip="Keep this template until pressed again"
-        )
+        asking = "Ask the model" if llm else "Reveal the answer"
+        self._ask = button(asking, self._answer, button_style="primary")
+        self._pin = w.ToggleButton(description="Pin to compare", tooltip="Keep this template on the left")
         self._show_code = w.ToggleButton(description="Python", tooltip="The code that reproduces this view")
         self.watch(self._source_changed, self._dataset, self._kind)
         self.watch(self._toggle_pin, self._pin)

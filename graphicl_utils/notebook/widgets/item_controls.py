@@ -51,9 +51,7 @@ class ItemControls(Control):
         index = int(query) if query.isdecimal() and len(query) < 12 else -1
         named = kept & ((nodes["id"] == query) | (nodes.index == index)).to_numpy()[self._ends].any(axis=1)
         for word in query.split():
-            title, body = (
-                nodes[key].str.contains(word, case=False, regex=False) for key in ("title", "body")
-            )
+            title, body = (nodes[c].str.contains(word, case=False, regex=False) for c in ("title", "body"))
             kept &= (title | body).to_numpy()[self._ends].any(axis=1)
         return np.concatenate([np.flatnonzero(named), np.flatnonzero(kept & ~named)])
 

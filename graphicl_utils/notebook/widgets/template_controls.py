@@ -57,9 +57,7 @@ class TemplateControls(Control):
         }
         forms = {"off": False, "appended": True, "inline": "inline"}
         self.cot = w.Dropdown(description="Chain of thought", options=forms)
-        self.code = w.Text(
-            description="Template code", continuous_update=False, tooltip="Type a code, then Enter"
-        )
+        self.code = w.Text(description="Template code", continuous_update=False, tooltip="Type, then Enter")
         self._changed = changed
         around = [self.hop, self.neighbor_selector, self.counts["max_neighbors"]]
         examples = [self.scope, self.demonstration_selector, self.counts["max_demonstrations"]]

@@ -3,12 +3,11 @@
 Each returns an Analysis, with `.table`, `.figure()`, `.to_latex()` and `.to_csv()`.
 """
 
-from .ablations import cot, hops
+from .ablations import cot, hops, selectors
 from .analysis import Analysis
 from .claims import findings
 from .comparisons import cross_domain, in_domain, links, models
 from .diagnoses import by_agreement, by_degree, confusion, per_class, ranking
-from .selecting import selectors
 from .variation import varied
 
 __all__ = [

@@ -12,14 +12,13 @@ from graphicl_utils.errors import SettingError, check_choice
 from graphicl_utils.evaluation.stats.arms import SEEDS, Arm, Given, arms_of, distinct, grouped, renamed
 from graphicl_utils.evaluation.stats.caveats import Caveat
 from graphicl_utils.evaluation.stats.comparing import rank
-from graphicl_utils.evaluation.stats.opponents import without_votes
-from graphicl_utils.evaluation.stats.pairing import grounds, on_shared_items
+from graphicl_utils.evaluation.stats.pairing import grounds, on_shared_items, without_votes
 from graphicl_utils.evaluation.stats.scoring import score
 from graphicl_utils.evaluation.stats.testing import judge, paired
 
 from . import layout
 from .analysis import Analysis
-from .parts import PAIRED, beside, dot_plot, labels, model_runs, paper_rows, usual_notes
+from .parts import PAIRED, beside, dot_plot, gain, labels, model_runs, paper_rows, usual_notes
 
 _NAMES = ("method", "model", "setting", "variant")
 
@@ -30,10 +29,8 @@ def in_domain(results: Given, *, published: bool | int = True) -> Analysis:
     `published` adds the paper's rows: True for Tables 1 and 11, or 10 for its stronger GNNs.
     """
     check_choice("published", published, [True, False, 10, 11])
-    tables = [1, 11] if published is True else [published]
-    return _comparison(
-        "In-domain node classification", results, "node", tables, lambda arm: not _foreign(arm)
-    )
+    title, tables = "In-domain node classification", [1, 11] if published is True else [published]
+    return _comparison(title, results, "node", tables, lambda arm: not _foreign(arm))
 
 
 def cross_domain(results: Given, *, published: bool = True) -> Analysis:
@@ -55,9 +52,8 @@ def models(results: Given, *, published: bool = True) -> Analysis:
     table = rank([group for group in groups if len(group) > 1] or groups, arms).drop(columns="method")
     table = beside(table, paper_rows(arms if published else [], 4))
     notes = [f"Tied marks the models that cannot be told from their template's best. {PAIRED}"]
-    return Analysis(
-        "Models", table, notes + usual_notes(table, arms), dot_plot(["template", "model", "variant"])
-    )
+    draw = dot_plot(["template", "model", "variant"])
+    return Analysis("Models", table, notes + usual_notes(table, arms), draw)
 
 
 def _foreign(arm: Arm) -> bool:
@@ -72,32 +68,27 @@ def _comparison(
     if not arms:
         raise SettingError(f"These results hold nothing for this comparison. Give a sweep of a {kind} task.")
     # The setting has a column of its own, so variants leave it out.
-    arms = [
-        arm for alike in grouped(arms, lambda arm: arm.settings["setting"]) for arm in renamed(alike, SEEDS)
-    ]
+    settings = grouped(arms, lambda arm: arm.settings["setting"])
+    arms = [arm for alike in settings for arm in renamed(alike, SEEDS)]
     groups = [on_shared_items(distinct(group)) for group in grounds(arms)]
-    ours = pd.concat(
-        {place: _measured(group, everything) for place, group in enumerate(groups)}, names=["group"]
-    )
+    ours = pd.concat([_measured(group, everything) for group in groups], keys=range(len(groups)))
     theirs = paper_rows(arms if any(tables) else [], *filter(None, tables))
-    theirs = theirs.assign(model=theirs["model"].where(theirs["model"] != "", theirs["features"]))
+    theirs["model"] = theirs["model"].where(theirs["model"] != "", theirs["features"])
     # Table 3 repeats its prompted rows under each setting of the trained ones.
     theirs["setting"] = theirs["setting"].mask(theirs["template"] != "", "in-context")
     theirs = theirs.drop_duplicates(["dataset", "method", "model", "setting"])
-    best = ours[ours["method"] == "GraphICL-S1"].groupby(["dataset", "group"])["accuracy"].max()
-    best = best.groupby("dataset").mean()
-    gains = {
-        "published_gain": theirs["gain"],
-        "gain": best.reindex(theirs["dataset"]).to_numpy() / theirs["accuracy"] - 1,
-    }
-    table = beside(ours.assign(published_gain=np.nan), theirs.assign(**gains))
+    firsts = ours[ours["method"] == "GraphICL-S1"].rename_axis(["group", None])
+    best = firsts.groupby(["dataset", "group"])["accuracy"].max().groupby("dataset").mean()
+    gains = best.reindex(theirs["dataset"]).to_numpy() / theirs["accuracy"] - 1
+    theirs = theirs.assign(published_gain=theirs["gain"], gain=gains)
+    table = beside(ours.assign(published_gain=np.nan), theirs)
     candidates = [arm for arm in arms if arm.method == "llm" and arm.template != "XXXX"]
     tried, datasets = max(map(len, grouped(candidates, Arm.key)), default=0), ours["dataset"].nunique()
     sizes = ", ".join(f"{group[0].settings['dataset']} {len(group[0].hits):,}" for group in groups)
-    gain = "Gain is the best measured template's accuracy relative to the row's; published gain is the paper's own."
+    gained = "Gain is the best measured template's accuracy relative to the row's; published gain is the paper's own."
     lucky = f"S1 and S2 are the best of up to {tried} templates tried on these same items, so they are optimistic."
     notes = {
-        gain: tried,
+        gained: tried,
         Caveat(lucky): tried > 1,
         "Each split has its own rows. gi.analyses.varied gives the mean over splits.": len(groups) > datasets,
         f"Items that all measured rows share: {sizes}. {PAIRED}": True,
@@ -125,10 +116,9 @@ def _measured(group: list[Arm], everything: list[Arm]) -> pd.DataFrame:
         row = {**score(arm, everything), "method": name}
         row["template"] = "" if arm.template == arm.method else arm.template
         row["setting"] = "cross-domain" if _foreign(arm) else arm.settings["setting"]
-        row["gain"] = (
-            best.accuracy / arm.accuracy - 1 if best and arm.accuracy and arm is not best else np.nan
+        rows.append(
+            {**row, "gain": gain(best, arm), "p_adjusted": p.get((best, arm), np.nan) if best else np.nan}
         )
-        rows.append({**row, "p_adjusted": p.get((best, arm), np.nan) if best else np.nan})
     table = pd.DataFrame(rows)
     table.insert(4, "setting", table.pop("setting"))
     return table
@@ -138,12 +128,11 @@ def _by_dataset(table: pd.DataFrame) -> pd.DataFrame:
     """Lay the table out as the paper does, a column for each dataset."""
     lines: dict[tuple[str, str], dict[str, str]] = {}
     for name, row in zip(labels(table, _NAMES), table.itertuples(), strict=True):
-        vote, gain = layout.cell("vote", row.vote), layout.cell("gain", row.gain)
-        extras = [row.template, vote and f"vote {vote}"] if row.method.startswith("GraphICL") else [gain]
+        vote, lead = layout.cell("vote", row.vote), layout.cell("gain", row.gain)
+        extras = [row.template, vote and f"vote {vote}"] if row.method.startswith("GraphICL") else [lead]
         remark = ", ".join(filter(None, extras))
         line = lines.setdefault((name, row.origin), {"method": name, "origin": row.origin})
         text = layout.cell("accuracy", row.accuracy) + (remark and f" ({remark})")
         line[row.dataset] = f"{line[row.dataset]}; {text}" if row.dataset in line else text
-    return pd.DataFrame(
-        sorted(lines.values(), key=lambda line: line["origin"].startswith("published"))
-    ).fillna("")
+    measured_first = sorted(lines.values(), key=lambda line: line["origin"].startswith("published"))
+    return pd.DataFrame(measured_first).fillna("")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -9,9 +11,8 @@ from matplotlib.figure import Figure
 from graphicl_utils.evaluation import stats
 from graphicl_utils.evaluation.figures.charts import lines, matrix
 from graphicl_utils.evaluation.stats.arms import Arm, Given, arms_of, join_words
-from graphicl_utils.evaluation.stats.breakdowns import only_arm
 from graphicl_utils.evaluation.stats.caveats import caveats
-from graphicl_utils.evaluation.stats.scoring import class_scores
+from graphicl_utils.evaluation.stats.scoring import class_scores, only_arm
 from graphicl_utils.prompts.tasks import Task
 from graphicl_utils.runs.results import Results
 
@@ -29,15 +30,9 @@ def ranking(results: Given) -> Analysis:
         "Tied marks the rows that cannot be told from the best, by paired tests with Holm's correction for "
         "all pairs. It does not mean that they are equal."
     ]
-
-    def named(rows: pd.DataFrame) -> pd.DataFrame:
-        return rows.assign(
-            verdict=np.where(rows["tied"], "cannot be told from the best", "worse than the best")
-        )
-
-    return Analysis(
-        "Ranking", table, notes + usual_notes(table, arms_of(results)), dot_plot(_NAMES, ["verdict"], named)
-    )
+    verdicts = np.where(table["tied"], "cannot be told from the best", "worse than the best")
+    draw = dot_plot(_NAMES, ["verdict"], lambda rows: rows.assign(verdict=verdicts))
+    return Analysis("Ranking", table, notes + usual_notes(table, arms_of(results)), draw)
 
 
 def confusion(results: Results, template: str | None = None) -> Analysis:
@@ -46,26 +41,22 @@ def confusion(results: Results, template: str | None = None) -> Analysis:
     notes, shares = _about(arm, "added up"), counts.div(counts.sum(axis=1).clip(lower=1), axis=0)
     table = counts.stack().rename("count").reset_index().assign(origin=arm.origin)
     shown = counts.astype(str).rename_axis(index="truth \\ predicted", columns=None).reset_index()
-
-    def draw(analysis: Analysis) -> Figure:
-        return matrix(shares, counts, "Share of the true class (%)", analysis.title, "\n".join(notes))
-
+    draw = _matrix(shares, counts, "Share of the true class (%)")
     return Analysis("Confusion matrix", table, notes, draw, lambda _: shown)
 
 
 def per_class(results: Results, template: str | None = None) -> Analysis:
     """Give one template's or method's precision, recall and F1 for each class."""
     arm = only_arm(results, template)
-    table = (
-        class_scores(arm).astype({"class": "str"}).rename(columns={"n": "items"}).assign(origin=arm.origin)
-    )
+    table = class_scores(arm).astype({"class": "str"}).rename(columns={"n": "items"})
+    table["origin"] = arm.origin
     notes = [*_about(arm, "averaged"), "A class that was never predicted has no precision."]
     shares = table.set_index("class")[["precision", "recall", "f1"]].rename(columns={"f1": "F1"})
+    return Analysis("Scores by class", table, notes, _matrix(shares, (100 * shares).round(1), "Per cent"))
 
-    def draw(analysis: Analysis) -> Figure:
-        return matrix(shares, (100 * shares).round(1), "Per cent", analysis.title, "\n".join(notes))
 
-    return Analysis("Scores by class", table, notes, draw)
+def _matrix(shades: pd.DataFrame, texts: pd.DataFrame, key: str) -> Callable[[Analysis], Figure]:
+    return lambda analysis: matrix(shades, texts, key, analysis.title, "\n".join(analysis.notes))
 
 
 def _about(arm: Arm, pooling: str) -> list[str]:
@@ -82,9 +73,8 @@ def by_degree(results: Given, task: Task) -> Analysis:
 
 def by_agreement(results: Given, task: Task) -> Analysis:
     """Show accuracy by the share of a node's neighbours that have its true class."""
-    return _breakdown(
-        "Accuracy by neighbour agreement", "agreement", stats.by_agreement(results, task), results
-    )
+    table = stats.by_agreement(results, task)
+    return _breakdown("Accuracy by neighbour agreement", "agreement", table, results)
 
 
 def _breakdown(title: str, column: str, table: pd.DataFrame, results: Given) -> Analysis:

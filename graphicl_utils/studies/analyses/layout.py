@@ -89,9 +89,7 @@ def cell(column: str, value: Any) -> str:
 def latex(shown: pd.DataFrame, words: str) -> str:
     numeric = [cells.str.fullmatch(r"|[<+-]?[\d,.]+%?( .*)?").all() for _, cells in shown.items()]
     escaped = shown.map(_escaped).rename(columns=_escaped).style.hide()
-    options: dict[str, Any] = (
-        {"environment": "longtable"} if len(shown) > _LONG else {"position_float": "centering"}
-    )
+    options: Any = {"environment": "longtable"} if len(shown) > _LONG else {"position_float": "centering"}
     columns = "".join("r" if is_number else "l" for is_number in numeric)
     text = escaped.to_latex(column_format=columns, caption=_escaped(words), hrules=True, **options)
     return text.replace("\\centering", "\\centering\\small", 1)

@@ -12,7 +12,7 @@ from graphicl_utils.evaluation import published
 from graphicl_utils.evaluation.figures.charts import dots
 from graphicl_utils.evaluation.stats.arms import Arm, grouped, join_words
 from graphicl_utils.evaluation.stats.caveats import caveats
-from graphicl_utils.evaluation.stats.opponents import vote_for
+from graphicl_utils.evaluation.stats.pairing import vote_for
 from graphicl_utils.evaluation.stats.scoring import score
 from graphicl_utils.evaluation.stats.testing import judge, paired
 from graphicl_utils.prompts.templates import parse_template
@@ -38,14 +38,19 @@ def against(pairs: Sequence[tuple[Arm, Arm | None]], arms: Sequence[Arm]) -> pd.
     return pd.DataFrame(score(arm, arms) for arm, _ in pairs).drop(columns="method").join(tests.astype(float))
 
 
+def gain(arm: Arm | None, other: Arm | None) -> float:
+    """Return one arm's accuracy relative to another's, as the paper gives its gains."""
+    if arm is None or other is None or arm is other or not other.accuracy:
+        return float("nan")
+    return arm.accuracy / other.accuracy - 1
+
+
 def paper_rows(arms: Sequence[Arm], *tables: int) -> pd.DataFrame:
     """Return what these tables of the paper print for the arms' tasks and datasets."""
     rows = published.table(*tables)
     wanted = [(arm.settings["kind"], arm.settings["dataset"]) for arm in arms]
     rows = rows[pd.MultiIndex.from_frame(rows[["task", "dataset"]]).isin(wanted) & rows["accuracy"].notna()]
-    return rows.assign(
-        origin=[f"published (Table {number})" for number in rows["table"]], variant="", answer=""
-    )
+    return rows.assign(origin=[f"published (Table {n})" for n in rows["table"]], variant="", answer="")
 
 
 def beside(ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.DataFrame:
@@ -68,9 +73,7 @@ def usual_notes(table: pd.DataFrame, arms: Sequence[Arm]) -> list[str]:
     elif "vote" in table and any(_lacks_vote(arm, arms) for arm in arms):
         notes.append('To see what the labels alone achieve, add gi.baseline(task, "vote", template=...).')
     if not layout.measured(table).all():
-        notes.append(
-            "Published rows come from other models, prompts and perhaps items, so they are not tested."
-        )
+        notes.append("Published rows come from other models, prompts and perhaps items, and are not tested.")
     if "note" in table and (table["note"] != "").any():
         notes.append("The table's note column remarks on the paper's own numbers.")
     return notes
@@ -102,12 +105,10 @@ def dot_plot(
         table = prepare(analysis.table) if prepare else analysis.table
         own = table[layout.measured(table)]
         # The caption names the measured rows' model and variant if they have only one.
-        said = {
-            name: table[name].mask(layout.measured(table), "")
-            for name in {"model", "variant"} & set(layout.shared(own))
-        }
+        said = {"model", "variant"} & set(layout.shared(own))
+        unsaid = table.assign(**{name: table[name].mask(layout.measured(table), "") for name in said})
         table = table.assign(
-            row=labels(table.assign(**said), rows),
+            row=labels(unsaid, rows),
             series=[join_words(*row) for row in table[[*series, "origin"]].to_numpy()],
             panel=table["dataset"] + table["task"].map({"node": "", "link": ", links"}),
         )

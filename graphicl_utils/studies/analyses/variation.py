@@ -41,14 +41,8 @@ def varied(
     arms = arms_of(results, SPLITS)
     runs = [arm.settings for arm in arms if arm.method == "llm"] or [arm.settings for arm in arms]
     differing = {name for run in runs for name in run.differences(runs[0], SPLITS)}
-    by = (
-        by
-        or [
-            *(name for name in runs[0].get("varied", ()) if name in differing),
-            *telling(runs, SPLITS),
-            "template",
-        ][0]
-    )
+    asked = [name for name in runs[0].get("varied", ()) if name in differing]
+    by = by or [*asked, *telling(runs, SPLITS), "template"][0]
     check_choice("by", by, sorted({"template", *(name for run in runs for name in run)} - set(SPLITS)))
     levels = {_level(group[0], by): group for group in grouped(arms, lambda arm: _level(arm, by))}
     against = next(iter(levels)) if against is None else against

@@ -16,10 +16,9 @@ from graphicl_utils.errors import DataError, SettingError
 from graphicl_utils.files import PathLike, atomic
 from graphicl_utils.prompts.selection import Item, ends
 from graphicl_utils.prompts.tasks import Task
-from graphicl_utils.runs.plan import check_items
 from graphicl_utils.runs.results import Results, Run, make_results
 
-from .evidence import VOTES, gather, only_run
+from .evidence import VOTES, choose_items, gather
 
 VERSION = 1
 _PAGE = Template(
@@ -66,13 +65,9 @@ class Combination:
     def check(self, task: Task, model: str | None) -> None:
         """Refuse a task, or a model's name, that these weights were not fitted for."""
         if self.templates and model != self.model:
-            raise SettingError(
-                f"These weights need the results of a sweep of {self.model} with {self.templates}."
-            )
+            raise SettingError(f"These weights need a sweep of {self.model} with {self.templates}.")
         if (task.graph.fingerprint(), task.classes) != (self.fingerprint, self.classes):
-            raise SettingError(
-                "These weights were fitted on another graph or task. Call gi.combine on this one."
-            )
+            raise SettingError("These weights were fitted on another graph or task. Call gi.combine again.")
 
     def apply(
         self, task: Task, results: Results | None = None, *, items: Iterable[Item] | None = None
@@ -117,22 +112,6 @@ class Combination:
         rows += [("bias", *entry) for entry in zip(self.classes, self.biases, strict=True)]
         table = pd.DataFrame(rows, columns=["", "of", "value"]).round(2)
         return _PAGE.render(words=repr(self)[1:-1], table=table.to_html(index=False))
-
-
-def choose_items(
-    task: Task, results: Results | None, items: Iterable[Item] | None, on: str
-) -> tuple[list[Item], dict[str, Any]]:
-    """Return the items meant and their sweep's record. With no sweep, they are of the part `on`."""
-    if not isinstance(task, Task):
-        raise SettingError(
-            f"Expected a task, such as gi.NodeClassification(graph), not {type(task).__name__}."
-        )
-    run = {"on": on} if results is None else only_run(task, results)
-    if items is None:
-        items = task.sample(on=on) if results is None else results.items
-    if not (chosen := check_items(task, items, None, run["on"])):
-        raise SettingError("There are no items. Give at least one.")
-    return chosen, run
 
 
 def load_combination(path: PathLike) -> Combination:

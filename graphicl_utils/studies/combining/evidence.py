@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,8 @@ from numpy.typing import NDArray
 from graphicl_utils.errors import SettingError
 from graphicl_utils.prompts.measures import ring
 from graphicl_utils.prompts.selection import Item, top
-from graphicl_utils.prompts.tasks import Task
+from graphicl_utils.prompts.tasks import Task, check_task
+from graphicl_utils.runs.plan import check_items
 from graphicl_utils.runs.results import Results, Run
 
 Evidence = NDArray[np.float64]
@@ -23,19 +25,28 @@ FLOOR = -30.0
 """The lowest log-probability believed, so that one template cannot veto a class."""
 
 
-def only_run(task: Task, results: Results) -> Run:
+def choose_items(
+    task: Task, results: Results | None, items: Iterable[Item] | None, on: str
+) -> tuple[list[Item], dict[str, Any]]:
+    """Return the items meant and their sweep's record. With no sweep, they are of the part `on`."""
+    check_task(task)
+    run = {"on": on} if results is None else _only_run(task, results)
+    if items is None:
+        items = task.sample(on=on) if results is None else results.items
+    if not (chosen := check_items(task, items, None, run["on"])):
+        raise SettingError("There are no items. Give at least one.")
+    return chosen, run
+
+
+def _only_run(task: Task, results: Results) -> Run:
     """Return the record of the one sweep that `results` hold, if it scored classes on this very task."""
     if not isinstance(results, Results):
         raise SettingError(f"Expected the results of gi.sweep, not {type(results).__name__}.")
     if len(results.runs) != 1:
-        raise SettingError(
-            f'These results hold {len(results.runs)} runs. Choose one sweep, as in results.select(on="valid").'
-        )
+        raise SettingError(f'These results hold {len(results.runs)} runs. Try results.select(on="valid").')
     (run,) = results.runs.values()
     if run["answer"] != "score":
-        raise SettingError(
-            'These results hold no class scores. Sweep a local or vLLM model with answer="score".'
-        )
+        raise SettingError('There are no class scores. Sweep locally or on vLLM with answer="score".')
     # The vote may find similar nodes its own way, as on a laptop that has a recording but only TF-IDF.
     if differing := run.task_differences(task, ignoring=["embeddings"]):
         raise SettingError(

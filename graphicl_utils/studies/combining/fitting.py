@@ -16,8 +16,8 @@ from graphicl_utils.prompts.selection import Item, ends
 from graphicl_utils.prompts.tasks import Task
 from graphicl_utils.runs.results import Results
 
-from .combination import Combination, choose_items
-from .evidence import VOTES, Evidence, gather
+from .combination import Combination
+from .evidence import VOTES, Evidence, choose_items, gather
 
 FOLDS = 5
 WEIGHT_SPREAD, BIAS_SPREAD = 2.0, 0.5

@@ -49,10 +49,8 @@ class Search:
             rows["chosen on validation"] = summary.iloc[0]
         if self.best_on_test is not None:
             rows["best on test (optimistic)"] = self.best_on_test
-        columns = ["template", "n", "accuracy", "low", "high", "origin"]
-        return pd.DataFrame(
-            [{"choice": name, **row[columns]} for name, row in rows.items()], columns=["choice", *columns]
-        )
+        columns = ["choice", "template", "n", "accuracy", "low", "high", "origin"]
+        return pd.DataFrame([{"choice": name, **row} for name, row in rows.items()], columns=columns)
 
     def _sentences(self) -> list[str]:
         cost = f"{self.prompts:,} of {self.exhaustive:,} validation prompts ({self.prompts / self.exhaustive:.0%})"

@@ -316,3 +316,9 @@ def test_a_saved_notebook_quotes_only_the_toy_graph(task, toy, own_graph):
     for graph in (own_graph, own_graph.replace(info=toy.info)):
         bundle = gi.explore(gi.NodeClassification(graph), template="1RGR")._repr_mimebundle_()
         assert "1RGR" in bundle["text/html"] and "private" not in str(bundle)
+
+
+def test_a_listed_class_order_stays_with_its_own_task(task):
+    explorer = gi.explore(task.replace(class_order=task.classes[::-1]))
+    explorer._kind.value = "link"
+    assert explorer._task.kind == "link" and not find(explorer, ".gi-error")
