@@ -136,7 +136,7 @@ def test_mistakes_are_explained(task, toy):
         (lambda: gi.combine(task, failed), "no scores for 5"),
         (lambda: gi.combine(task, valid.select(n=1)), "too few"),
         (lambda: gi.combine(task), "vote=True alone"),
-        (lambda: gi.combine(valid, task), "needs a task"),
+        (lambda: gi.combine(valid, task), "Expected a task"),
         (lambda: gi.combine(task.replace(shots=2), valid), "another shots"),
         (lambda: fitted.apply(task), "results of a sweep of fake"),
         (lambda: fitted.apply(task, test.select(template="XXXX")), "No row has template"),
