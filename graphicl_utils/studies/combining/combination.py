@@ -65,7 +65,9 @@ class Combination:
     def check(self, task: Task, model: str | None) -> None:
         """Refuse a task, or a model's name, that these weights were not fitted for."""
         if self.templates and model != self.model:
-            raise SettingError(f"These weights need a sweep of {self.model} with {self.templates}.")
+            raise SettingError(
+                f"These weights need the results of a sweep of {self.model} with {self.templates}."
+            )
         if (task.graph.fingerprint(), task.classes) != (self.fingerprint, self.classes):
             raise SettingError("These weights were fitted on another graph or task. Call gi.combine again.")
 
