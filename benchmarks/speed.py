@@ -76,7 +76,7 @@ def product_rate(dtype: str) -> float:
         x, weight = torch.randn(rows, inputs), torch.randn(outputs, inputs)
         if dtype == "int8":
             layer = products.Int8(weight, None)
-            kernel, x = layer.multiply, layer.round(x, products.LEVELS)[0]
+            kernel, x = layer.multiply, layer.round(x, products.SHIFT)[0]
         elif dtype == "float32":
             kernel = products.Float32(weight, None)
         else:

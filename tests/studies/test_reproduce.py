@@ -4,6 +4,7 @@ import pytest
 
 import graphicl_utils as gi
 from graphicl_utils import cli
+from graphicl_utils.cli.commands import options
 from graphicl_utils.studies.reproducing import RECIPES, plan, running
 from tests.datasets.test_pubmed import write_tape
 from tests.evaluation.conftest import words
@@ -106,7 +107,7 @@ def test_table_9_counts_the_real_cora(mirror, tmp_path):
 def test_figure_3_from_the_command_line_on_pubmeds_graph(real_data, tmp_path, monkeypatch, capsys):
     papers = pd.read_csv(real_data / "pubmed/nodes.csv")
     write_tape(tmp_path / "empty-mirror/pubmed/PubMed_orig", real_data, papers)
-    monkeypatch.setattr(cli.options, "make_llm", lambda args: FakeLLM())
+    monkeypatch.setattr(options, "make_llm", lambda args: FakeLLM())
     out = tmp_path / "out"
     assert cli.main(["reproduce", "figure3", "--n", "4", "--set", "embeddings=tfidf", "--out", str(out)]) == 0
     assert "93.18%" in capsys.readouterr().out

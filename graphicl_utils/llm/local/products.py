@@ -11,15 +11,17 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.linalg import hadamard
 from torch.nn import functional
 
 from graphicl_utils.datasets.hashing import uniform
 
 ROWS = 256
 """The number of tokens that the weights are laid out for. Any other works too."""
-LEVELS = 90
-"""The largest integer. Without VNNI, a processor adds pairs of products in 16 bits, and 2 x 180 x 90 just fits."""
+SHIFT = 128
+"""What makes an input unsigned, as the fast integer kernel needs."""
+SPREAD = 3.7
+"""How many times its typical value a row's range must hold. Without VNNI a processor adds pairs of products in
+16 bits, and with this much room they overflow a few times in a million, by little."""
 
 
 def has_onednn() -> bool:
@@ -54,27 +56,27 @@ class Int8(torch.nn.Module):
     """Weights and inputs rounded to integers, with a scale for each output and for each token.
 
     A few of a token's values are far larger than the rest, which would all round to zero. So both sides are
-    first turned by one rotation, which spreads those values out and leaves the product as it was.
+    first turned by one rotation, which spreads those values over the whole row and leaves the product as it was.
     """
 
     def __init__(self, weight: Any, bias: Any) -> None:
         super().__init__()
-        self._rotation, self._bias = _rotation(math.gcd(weight.shape[1], 128)), bias
+        self._rotation, self._bias = _rotation(weight.shape[1]), bias
         # In pieces, as a vocabulary's weights in float32 would be the peak of the whole run.
-        pieces = [self.round(piece.float(), 0) for piece in weight.split(1024)]
+        pieces = [self.round(piece.float(), 0) for piece in weight.split(128)]
         self._weight, scales = (torch.cat(column) for column in zip(*pieces, strict=True))
         self._scales, self._packed = scales[:, 0], has_onednn()
         if self._packed:
             # The fast kernel takes unsigned inputs. This undoes their shift, which it would work out each time.
             sums = torch.cat([piece.sum(1, dtype=torch.int32) for piece, _ in pieces])
             self._shift, self._zeros = (
-                -LEVELS * sums * self._scales,
+                -SHIFT * sums * self._scales,
                 torch.zeros(len(sums), dtype=torch.int64),
             )
             self._weight = torch.ops.onednn.qlinear_prepack(self._weight, [ROWS, weight.shape[1]])
 
     def forward(self, inputs: Any) -> Any:
-        rounded, units = self.round(inputs, LEVELS if self._packed else 0)
+        rounded, units = self.round(inputs, SHIFT if self._packed else 0)
         outputs = self.multiply(rounded).mul_(units)
         return outputs if self._bias is None else outputs.add_(self._bias)
 
@@ -86,10 +88,12 @@ class Int8(torch.nn.Module):
         return torch.ops.onednn.qlinear_pointwise(*operands, 1.0, 0, torch.float32, "none", [], "")
 
     def round(self, rows: Any, shift: int) -> tuple[Any, Any]:
-        """Return the rotated rows as integers within LEVELS of `shift`, and the size of each row's unit."""
-        turned = (rows.reshape(-1, len(self._rotation)) @ self._rotation).view(rows.shape)
+        """Return the rotated rows as integers within 127 of `shift`, and the size of each row's unit."""
+        left, right = self._rotation
+        turned = (left @ (rows.unflatten(-1, (len(left), -1)) @ right)).flatten(-2)
+        typical = torch.linalg.vector_norm(turned, dim=-1, keepdim=True) / math.sqrt(turned.shape[-1])
         largest = torch.maximum(turned.amax(-1, keepdim=True), -turned.amin(-1, keepdim=True))
-        units = largest.clamp_(min=1e-30) / LEVELS
+        units = torch.maximum(largest, SPREAD * typical).clamp_(min=1e-30) / 127
         if shift:  # Conversion cuts towards zero, so a half more rounds a positive number.
             return turned.div_(units).add_(shift + 0.5).to(torch.uint8), units
         return turned.div_(units).round_().to(torch.int8), units
@@ -101,7 +105,16 @@ def _multiply(inputs: Any, weight: Any) -> Any:
 
 
 @cache
-def _rotation(size: int) -> Any:
-    """Return a Hadamard matrix with fixed random signs, which keep a run of equal values from piling up."""
-    signs = np.where(uniform(np.arange(size), "rotation") < 0.5, -1, 1)
-    return torch.tensor(signs[:, None] * hadamard(size) / math.sqrt(size), dtype=torch.float32)
+def _rotation(width: int) -> tuple[Any, Any]:
+    """Return two small orthogonal matrices that mix a row, folded into a rectangle, down and across.
+
+    They are Hartley transforms with fixed random signs, which keep a run of equal values from piling up.
+    """
+    height = max(size for size in range(1, math.isqrt(width) + 1) if width % size == 0)
+
+    def mixer(size: int) -> Any:
+        signs = np.where(uniform(np.arange(size), "rotation") < 0.5, -1, 1)
+        waves = np.fft.fft(np.diag(signs), norm="ortho")
+        return torch.tensor(waves.real - waves.imag, dtype=torch.float32)
+
+    return mixer(height).T.contiguous(), mixer(width // height)

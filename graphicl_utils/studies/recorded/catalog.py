@@ -60,7 +60,9 @@ CANDIDATES = (
 FINALISTS = ("W'SGS+LT", "W'SXX+LT")
 FINAL_MODEL = "local:HuggingFaceTB/SmolLM2-360M-Instruct"
 _FURTHER = Recording("cora", "node", 542, FINALISTS, settings=FURTHER_SETTINGS, model=FINAL_MODEL)
-_LARGE = Recording("cora", "node", 100, None, ({},), CAPABLE.settings, "test", CAPABLE.model, {"dtype": "int8"})
+_LARGE = Recording(
+    "cora", "node", 100, None, ({},), CAPABLE.settings, "test", CAPABLE.model, {"dtype": "int8"}
+)
 _REASONED = ({"answer": "generate", "max_tokens": 192}, {"cot": True, "max_tokens": 192})
 # The capable model was chosen from two, on these validation items.
 _NODE_TRIAL = _LARGE._replace(n=36, templates=("XXXX", "XXGR", "2RCP"), on="valid")
@@ -97,7 +99,9 @@ def names() -> list[str]:
 def load(name: str) -> Results:
     """Return a recording, such as "cora-nodes". It holds no text: neither prompts nor replies."""
     if not names():
-        raise DataError(f"{recorded_folder()} holds no recorded results. Restore it from the kit's repository.")
+        raise DataError(
+            f"{recorded_folder()} holds no recorded results. Restore it from the kit's repository."
+        )
     check_choice("The recording", name, names())
     return load_results(recorded_folder() / f"{name}.parquet")
 
