@@ -33,7 +33,7 @@ _EXPORTS = {
     "connect": "llm",
     "sweep": "runs",
     "vary": "studies.varying",
-    "predict": "runs.labelling",
+    "predict": "studies.labelling",
     "estimate": "runs.estimates",
     "Budget": "runs.budget",
     "Results": "runs.results",

@@ -10,7 +10,7 @@ from graphicl_utils.datasets.embeddings import Source
 from graphicl_utils.errors import SettingError, check_choice, require
 from graphicl_utils.llm.base import LLM
 from graphicl_utils.prompts.selection import Item
-from graphicl_utils.prompts.tasks import Task
+from graphicl_utils.prompts.tasks import Task, check_task
 from graphicl_utils.runs.plan import check_items
 from graphicl_utils.runs.results import Results
 
@@ -72,10 +72,7 @@ def baseline(
     `features` is "bow", "tfidf", "sbert", "bert", a model's name, a .npy file or a matrix.
     A network gives one run for each of `seeds` (a count or a list), and takes `settings` such as `hidden`.
     """
-    if not isinstance(task, Task):
-        raise SettingError(
-            f"Expected a task, such as gi.NodeClassification(graph), not {type(task).__name__}."
-        )
+    check_task(task)
     suited = [name for name, known in METHODS.items() if task.kind in known.kinds]
     check_choice(f"The method of a {task.kind} task", method, suited)
     given = {"features": features, "template": template, "llm": llm, **settings}

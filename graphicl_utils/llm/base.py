@@ -89,6 +89,10 @@ class LLM(ABC):
     def identity(self) -> dict[str, Any]:
         """Return, as JSON values, everything on the model's side that affects a reply, and no secret."""
 
+    def scoring_identity(self) -> dict[str, Any]:
+        """Return what affects scores alone, so that a change in it leaves generated replies valid."""
+        return {}
+
     @abstractmethod
     def count_tokens(self, messages: Messages) -> int:
         """Return the tokens that these messages take, or a cautious estimate."""

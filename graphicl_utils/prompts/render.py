@@ -11,7 +11,6 @@ from graphicl_utils.errors import SettingError
 
 from .prompt import Cut, Part, Prompt
 from .selection import Item, Pick, Selection, ends
-from .settings import cot_form as cot_form
 from .templates import Template
 from .wording import Wording, graph_words, segments
 
@@ -34,6 +33,7 @@ class Renderer:
         self._systems, self._labels, self._full = systems, labels, full
         self._titles, self._bodies = graph.nodes["title"].array, graph.nodes["body"].array
         self._text = lru_cache(10_000)(self._read)
+        self._passage = lru_cache(1000)(self._write)  # An item's templates show the same few passages.
 
     def render(
         self,
@@ -83,7 +83,7 @@ class Renderer:
             parts += [separator, self._passage(kind, pick, number, limit, self._full, edge)]
         return parts[1:]
 
-    def _passage(
+    def _write(
         self, kind: str, pick: Pick, number: int, limit: int | None, full: bool, edge: str = ""
     ) -> Part:
         item = pick.item

@@ -1,6 +1,5 @@
 """Asking a model about many prompts."""
 
-from .labelling import predict
 from .sweeping import sweep
 
-__all__ = ["predict", "sweep"]
+__all__ = ["sweep"]

@@ -9,9 +9,9 @@ from graphicl_utils.datasets.hashing import digest
 from graphicl_utils.errors import PromptTooLongError, SettingError, check_choice, check_count
 from graphicl_utils.llm.base import LLM, Messages, Request
 from graphicl_utils.prompts import Prompt
-from graphicl_utils.prompts.render import cot_form
 from graphicl_utils.prompts.selection import Item
-from graphicl_utils.prompts.tasks import Task
+from graphicl_utils.prompts.settings import cot_form
+from graphicl_utils.prompts.tasks import Task, check_task
 
 from .parsing import make_reader
 from .results.record import Run
@@ -45,10 +45,7 @@ class Plan:
         items: Iterable[Item] | None = None,
         second_turn: bool | str = False,
     ) -> None:
-        if not isinstance(task, Task):
-            raise SettingError(
-                f"Expected a task, such as gi.NodeClassification(graph), not {type(task).__name__}."
-            )
+        check_task(task)
         if not isinstance(llm, LLM):
             raise SettingError(f"Expected a model from gi.connect(...), not {llm!r}.")
         self.task, self.llm, self.cot, self.on = task, llm, cot_form(cot), on
@@ -69,7 +66,8 @@ class Plan:
         surest = next((mode for mode in llm.answers if mode != "generate"), "generate")
         mode = second_turn if isinstance(second_turn, str) else surest
         self.second_turn = mode if second_turn and self.answer != "score" else ""
-        self.model_key = digest(llm.identity())
+        self.identity = llm.identity() | (llm.scoring_identity() if self.answer == "score" else {})
+        self.model_key = digest(self.identity)
         self.read = make_reader({"kind": task.kind, "classes": task.classes, "choices": task.choices})
 
     def __len__(self) -> int:
@@ -103,7 +101,7 @@ class Plan:
             self.task.describe(),
             method="llm",
             model=self.llm.name,
-            identity=self.llm.identity(),
+            identity=self.identity,
             context=self.llm.context,
             cot=bool(self.cot),
             cot_form=self.cot,

@@ -206,3 +206,9 @@ def test_a_registered_display_is_used_in_a_kernel_only(task, monkeypatch):
     monkeypatch.setitem(sys.modules, "IPython", SimpleNamespace(get_ipython=lambda: shell))
     results = gi.sweep(task, FakeLLM(), "XXXX", n=2)
     assert calls[0] == (0, 0, 2) and calls[-2] == (2, 1, 2) and calls[-1] is results
+
+
+def test_scores_of_answers_that_the_model_would_never_write_are_flagged(toy):
+    llm = FakeLLM(respond=lambda request: Reply("Music", (-28.0, -29.0, -17.0, -31.0)))
+    with pytest.warns(gi.GraphICLWarning, match="almost never"):
+        gi.sweep(gi.NodeClassification(toy), llm, "XXXX", n=2, progress=False)

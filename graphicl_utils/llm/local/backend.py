@@ -58,6 +58,9 @@ class LocalLLM(LLM):
     def identity(self) -> dict[str, Any]:
         return {"backend": "local", "model": self.name, "dtype": self.dtype, **self.chat.identity()}
 
+    def scoring_identity(self) -> dict[str, Any]:
+        return self.chat.scoring_identity()
+
     def count_tokens(self, messages: Messages) -> int:
         return len(self.chat.encode(messages))
 

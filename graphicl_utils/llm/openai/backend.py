@@ -85,6 +85,9 @@ class OpenAILLM(LLM):
             **switch,
         }
 
+    def scoring_identity(self) -> dict[str, Any]:
+        return (self.session.chat or self.session.scorer).scoring_identity()
+
     def count_tokens(self, messages: Messages) -> int:
         return len(self.chat.encode(messages)) if self.chat else cautious_count(messages)
 

@@ -70,6 +70,9 @@ class RayLLM(LLM):
     def identity(self) -> dict[str, Any]:
         return dict(self.model.identity())
 
+    def scoring_identity(self) -> dict[str, Any]:
+        return self.model.scoring_identity()
+
     def count_tokens(self, messages: Messages) -> int:
         return int(self.model.count_tokens(messages))
 

@@ -67,6 +67,9 @@ class VllmLLM(LLM):
         plain = json.loads(json.dumps(self._options, default=str))
         return {**plain, "backend": "vllm", "model": self.name, **self.chat.identity()}
 
+    def scoring_identity(self) -> dict[str, Any]:
+        return self.chat.scoring_identity()
+
     def count_tokens(self, messages: Messages) -> int:
         return len(self.chat.encode(messages))
 

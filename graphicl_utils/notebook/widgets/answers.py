@@ -33,7 +33,9 @@ def ask(view: View, llm: LLM | None) -> str:
                 f"The pair {view.item} is in no part of the split, so it cannot be asked about. "
                 "Choose another, or add it with the task's pairs=."
             )
-        task, part = task.replace(split={"train": task.train, "test": [view.item]}, split_seed=0), "test"
+        nodes = task.graph.nodes.index  # Masks, as a list of numbers could be read as ids.
+        split = {"train": nodes.isin(task.train), "test": nodes == view.item}
+        task, part = task.replace(split=split, split_seed=0), "test"
     fitted = llm if view.prompt.cuts else None
     where: dict[str, Any] = {"items": [view.item], "on": part}
     asked = {}

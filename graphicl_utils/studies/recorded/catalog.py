@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from graphicl_utils.errors import DataError, check_choice
 from graphicl_utils.files import recorded_folder
 from graphicl_utils.llm import DEFAULT_MODEL
-from graphicl_utils.prompts.render import cot_form
+from graphicl_utils.prompts.settings import cot_form
 from graphicl_utils.prompts.tasks import Task
 from graphicl_utils.runs.results import Results, Run, load_results
 

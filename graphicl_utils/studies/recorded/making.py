@@ -88,6 +88,6 @@ def _open(name: str, llm: LLM | None) -> tuple[Results | None, Task, LLM]:
         if differing := min((new.differences(run) for new in now), key=len):
             raise DataError(
                 f"{name} was recorded with another {', '.join(differing)}, so new replies cannot be set beside it.\n"
-                f"Install the versions in requirements.txt, or delete {recorded_folder() / name}.parquet to record afresh."
+                f"Install the versions in requirements.txt, or delete {name}.parquet to record afresh."
             )
     return old, task, llm

@@ -15,12 +15,11 @@ from graphicl_utils.datasets.hashing import digest
 from graphicl_utils.errors import DataError, MissingDependencyError, ModelError, SettingError, warn
 from graphicl_utils.files import PathLike, home
 from graphicl_utils.llm.base import LLM
-from graphicl_utils.prompts.tasks import Task
+from graphicl_utils.prompts.tasks import TASKS, Task
 from graphicl_utils.runs import sweep
 from graphicl_utils.runs.budget import Budget
 from graphicl_utils.runs.results import Results, load_results
 from graphicl_utils.studies.analyses.parts import shows_labels
-from graphicl_utils.studies.packing import TASKS
 
 from .recipes import NETWORKS, RECIPES, Datasets, given_graphs, plan, recipe_name, targets
 from .side_by_side import Reproduction, accuracies, sizes
@@ -116,9 +115,16 @@ def _sweeps(
             results = sweep(task, model, step.templates, n, cot=step.cot, **options)
             yield results
             if not step.cot and (few_shot := [code for code in step.templates if shows_labels(code)]):
-                # Fitting is slow, and changes the labels shown only where prompts were cut.
-                fitted = model if results.predictions["cuts"].any() else None
-                yield baseline(task, "vote", template=few_shot, n=n, llm=fitted)
+                yield _votes(task, results, few_shot, n, model)
+
+
+def _votes(task: Task, results: Results, codes: list[str], n: int | None, model: LLM) -> Results:
+    """Return the vote of the labels that the model saw. Fitting is slow, so it waits for a dropped label."""
+    votes, keys = baseline(task, "vote", template=codes, n=n), ["template", *results.item_columns]
+    both = votes.predictions.merge(results.predictions[[*keys, "demonstrations"]], on=keys)
+    if both["demonstrations_x"].equals(both["demonstrations_y"]):
+        return votes
+    return baseline(task, "vote", template=codes, n=n, llm=model)
 
 
 def _networks(

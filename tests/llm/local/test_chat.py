@@ -5,6 +5,7 @@ import pytest
 import graphicl_utils as gi
 from graphicl_utils.llm.base import Request
 from graphicl_utils.llm.chat import ChatTokenizer
+from graphicl_utils.runs.plan import Plan
 from tests.fakes import CHAT_TEMPLATE, save_tiny_model
 
 pytest.importorskip("torch")
@@ -120,3 +121,11 @@ def test_the_capable_model_is_scored_on_its_templates_own_text():
     own = chat.tokenizer.apply_chat_template(turns, tokenize=False, enable_thinking=False)
     assert "27 January 2025" in scored(chat)
     assert scored(chat).partition("Reasoning Mode")[2] == own.partition("Reasoning Mode")[2].rstrip()
+
+
+def test_a_mended_frame_changes_the_keys_of_scores_alone(folder, toy):
+    llm = gi.connect(f"local:{folder}", chat_template=TRAITS["pads the answer"][0])
+    scoring, writing = (Plan(gi.NodeClassification(toy), llm, answer=mode) for mode in ("score", "generate"))
+    assert writing.identity == llm.identity() and set(scoring.identity) - set(writing.identity) == {
+        "answer_frame"
+    }

@@ -34,7 +34,7 @@ def test_a_lower_precision_shares_prefixes_and_stays_near_float32(spec, dtype, o
 
 @pytest.mark.parametrize("aligned", [False, True])
 def test_int8_survives_a_huge_input_channel(aligned):
-    """With huge weights on the same channel, a row scaled to its largest value would overflow on processors without VNNI."""
+    """With huge weights on the same channel, a row scaled to its largest value overflows without VNNI."""
     torch.manual_seed(0)
     inputs, weight = torch.randn(9, 512), torch.randn(64, 512)
     inputs[:, 5] *= 30

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,30 +12,18 @@ from graphicl_utils.datasets.graph import TextGraph
 from graphicl_utils.errors import DataError, SettingError
 from graphicl_utils.files import PathLike
 from graphicl_utils.llm.base import LLM
-from graphicl_utils.prompts.tasks import NodeClassification, Task
+from graphicl_utils.prompts.tasks import NodeClassification
+from graphicl_utils.runs import sweep
+from graphicl_utils.runs.budget import Budget
+from graphicl_utils.runs.results.spreadsheets import table_format, write_table
 
-from .budget import Budget
-from .results import Results
-from .results.spreadsheets import table_format, write_table
-from .sweeping import sweep
-
-
-@runtime_checkable
-class Combined(Protocol):
-    """What `gi.combine` returns, which this layer cannot import."""
-
-    @property
-    def templates(self) -> list[str]: ...
-
-    def check(self, task: Task, model: str | None) -> None: ...
-
-    def apply(self, task: Task, results: Results | None) -> Results: ...
+from .combining.combination import Combination
 
 
 def predict(
     graph: TextGraph,
     llm: LLM,
-    template: str | Combined = "1'SXX",
+    template: str | Combination = "1'SXX",
     *,
     path: PathLike | None = None,
     cot: bool | str = False,
@@ -61,11 +49,10 @@ def predict(
     known = graph.label_codes() >= 0
     if known.all():
         raise DataError(f"Every node of {graph.name} has a label. To measure accuracy, use gi.sweep.")
-    split = {"train": np.flatnonzero(known), "test": np.flatnonzero(~known)}
-    task = NodeClassification(graph, split=split, **settings)
+    task = NodeClassification(graph, split={"train": known, "test": ~known}, **settings)
     options: dict[str, Any] = {"cot": cot, "answer": answer, "max_tokens": max_tokens, "budget": budget}
     options |= {"second_turn": second_turn, "items": task.test, "progress": progress}
-    if not isinstance(template, Combined):
+    if not isinstance(template, Combination):
         results = sweep(task, llm, template, **options)
     elif cot or answer not in (None, "score"):
         raise SettingError("A combination weighs class scores. Leave out cot= and answer=.")
