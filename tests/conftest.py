@@ -1,6 +1,7 @@
 """Fixtures that every test shares."""
 
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,8 @@ from hypothesis import HealthCheck, settings
 ROOT = Path(__file__).resolve().parent.parent
 MIRROR = Path(os.environ.get("GRAPHICL_MIRROR") or ROOT.parent / "shared" / "data").resolve()
 
+# A shell starts background jobs with interrupts ignored, and some tests send one.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ.setdefault("MPLBACKEND", "Agg")
 settings.register_profile(
     "seeded",

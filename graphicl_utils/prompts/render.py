@@ -19,18 +19,22 @@ EXCERPT = 160
 
 
 class Renderer:
-    """Writes the prompts of one task. `labels` pairs each class with the words for it in a demonstration."""
+    """Writes the prompts of one task.
+
+    `words` holds `task_words` without the classes' descriptions and with them. `labels` pairs each class with
+    the words for it in a demonstration.
+    """
 
     def __init__(
         self,
         graph: TextGraph,
         wording: Wording,
-        systems: list[str],
+        words: list[dict[str, str]],
         labels: list[tuple[Any, str]],
         full: bool,
     ) -> None:
         self.graph, self.wording, self._words = graph, wording, graph_words(graph)
-        self._systems, self._labels, self._full = systems, labels, full
+        self._task_words, self._labels, self._full = words, labels, full
         self._titles, self._bodies = graph.nodes["title"].array, graph.nodes["body"].array
         self._text = lru_cache(10_000)(self._read)
         self._passage = lru_cache(1000)(self._write)  # An item's templates show the same few passages.
@@ -65,8 +69,9 @@ class Renderer:
             "demonstrations": self._list(examples, limit) or neighbors,
         }
         sections["cot"] = [Part("cot", self.wording["cot_inline"])] * (cot == "inline")
-        parts = [Part("task", self._systems[template.described])]
-        parts += _fill(message, {**self._words, "hop": template.reach}, sections)
+        words = self._task_words[template.described]
+        parts = [Part("task", words["system"])]
+        parts += _fill(message, {**words, "hop": template.reach}, sections)
         parts += [Part("cot", self.wording["cot_appended"])] if cot == "appended" else []
         cuts = tuple(Cut(part.kind, part.item, part.cut) for part in parts if part.cut)
         found = {"neighbors": near or not template.hop, "demonstrations": examples or not template.scope}

@@ -65,6 +65,11 @@ _RULES: dict[str, dict[str, _Rule]] = {
         **dict.fromkeys(["yes", "no", "label_yes", "label_no"]),
     },
 }
+_RULES["node"] |= {
+    key: (rule[0], rule[1] | {"classes"})
+    for key, rule in _RULES["node"].items()
+    if rule and "anchor" in rule[0]
+}
 _BEYOND_THE_PAPER = ("last_", "described_", "with_labelled_and_", "edge_", "component_")
 """How the keys begin that none of the paper's templates uses."""
 
@@ -85,8 +90,10 @@ def load_wording(kind: str, dataset: str, source: WordingSource = None) -> Wordi
 
 def with_class_list(wording: Wording, source: WordingSource) -> Wording:
     """Return a wording whose task description lists the classes, as renamed ones cannot be guessed."""
+    if _lists_classes(wording):
+        return wording
     general = load_wording("node", "", source)["system"]
-    systems = [wording["system"], general, general + wording["described_classes"]]
+    systems = [general, general + wording["described_classes"]]
     return wording | {"system": next(system for system in systems if "{classes}" in system)}
 
 
@@ -123,18 +130,28 @@ def graph_words(graph: TextGraph) -> dict[str, str]:
     return {"noun": info.noun, "nouns": info.plural, "relation": info.relation, "description": description}
 
 
-def system_message(wording: Wording, graph: TextGraph, classes: Mapping[str, str], described: bool) -> str:
-    """Return the task description. `classes` maps each name, in the order shown, to its description or to ""."""
+def task_words(
+    wording: Wording, graph: TextGraph, classes: Mapping[str, str], described: bool
+) -> dict[str, str]:
+    """Return the placeholders that are the same for every item, and under "system" the task description.
+
+    `classes` maps each name, in the order shown, to its description or to "".
+    """
+    words = graph_words(graph)
     if "yes" in wording:
-        return wording["system"].format(**graph_words(graph), yes=wording["yes"], no=wording["no"])
+        return words | {"system": wording["system"].format(**words, yes=wording["yes"], no=wording["no"])}
     described, listed = described or wording.get("describe_classes", False), []
     for number, (name, about) in enumerate(classes.items(), 1):
         entry = wording["described_class_item" if described and about else "class_item"]
         listed.append(entry.format(name=name, number=number, about=about))
-    system = wording["system"]
-    if described and any(classes.values()) and all(name != "classes" for _, name in segments(system)):
+    system, words["classes"] = wording["system"], wording["class_separator"].join(listed)
+    if described and any(classes.values()) and not _lists_classes(wording):
         system += wording["described_classes"]
-    return system.format(**graph_words(graph), classes=wording["class_separator"].join(listed))
+    return words | {"system": system.format(**words)}
+
+
+def _lists_classes(wording: Wording) -> bool:
+    return any(name == "classes" for key in ("system", "plain") for _, name in segments(wording[key]))
 
 
 @lru_cache(maxsize=256)

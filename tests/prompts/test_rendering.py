@@ -168,3 +168,12 @@ def test_a_thinking_model_generates_and_gets_room_to_think():
     large.thinking = small.thinking = True
     assert task.default_answer(large) == "generate"
     assert [task.reply_tokens(llm, "generate") for llm in (large, small)] == [2048, 500]
+
+
+def test_v2_lists_the_described_classes_once_after_the_anchor(toy):
+    task = gi.NodeClassification(toy, embeddings="tfidf", wording="v2")
+    for code in [*task.templates, "1'SGS+L", "XXXX+D"]:
+        text = str(task.prompt(23, code))
+        assert text.count("- Music: instruments") == 1
+        assert text.index(toy.nodes["body"][23]) < text.index("- Music: instruments")
+    assert str(task.replace(transform=gi.ideas.neutral_names).prompt(23)).count("The categories are") == 1

@@ -17,7 +17,7 @@ from graphicl_utils.prompts.render import Renderer
 from graphicl_utils.prompts.selection import Item, Picker, Selection, Selectors
 from graphicl_utils.prompts.settings import cot_form, make_settings
 from graphicl_utils.prompts.templates import Template, parse_template
-from graphicl_utils.prompts.wording import load_wording, system_message
+from graphicl_utils.prompts.wording import load_wording, task_words
 
 from .record import check_template, describe, made_from
 
@@ -57,9 +57,9 @@ class Task(ABC):
         picker = AblatedPicker if s.ablation or s.order else Picker
         self._picker = picker(self.selectors, s, pool, labels, order)
         listed = {names[place]: self.descriptions.get(self.classes[place], "") for place in order}
-        systems = [system_message(self.wording, quoted, listed, described) for described in (False, True)]
+        words = [task_words(self.wording, quoted, listed, described) for described in (False, True)]
         written = list(zip(self.classes, names, strict=True))
-        self._renderer = Renderer(quoted, self.wording, systems, written, s.text == "full")
+        self._renderer = Renderer(quoted, self.wording, words, written, s.text == "full")
         self._quoted = quoted
         if s.components and self.kind == "node":
             self._quoted = extensions.labelled(quoted, self._picker.node_labels)
