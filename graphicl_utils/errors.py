@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import difflib
 import importlib
+import math
 import sys
 import traceback
 import warnings
 from collections.abc import Iterable
 from itertools import takewhile
-from numbers import Integral
+from numbers import Integral, Real
 from pathlib import Path
 from types import ModuleType
 
@@ -78,3 +79,10 @@ def check_count(name: str, value: object, minimum: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
         raise SettingError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
     return int(value)
+
+
+def check_amount(name: str, value: object) -> float:
+    """Return `value` as a float, refusing anything but a finite number of at least 0."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+        raise SettingError(f"{name} must be a number of at least 0, not {value!r}.")
+    return float(value)

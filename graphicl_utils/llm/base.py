@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from numbers import Real
 from typing import Any
 
 from graphicl_utils.datasets.hashing import digest
-from graphicl_utils.errors import SettingError
 
 Messages = list[dict[str, str]]
 
@@ -121,10 +118,3 @@ class LLM(ABC):
 
     def __repr__(self) -> str:
         return f"<LLM {self.spec}>"
-
-
-def check_amount(name: str, value: object) -> float:
-    """Return `value` as a float, refusing anything but a finite number of at least 0."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < math.inf:
-        raise SettingError(f"{name} must be a number of at least 0, not {value!r}.")
-    return float(value)

@@ -6,8 +6,8 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from graphicl_utils.errors import SettingError, check_count
-from graphicl_utils.llm.base import LLM, Failure, Reply, Request, check_amount
+from graphicl_utils.errors import SettingError, check_amount, check_count
+from graphicl_utils.llm.base import LLM, Failure, Reply, Request
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,20 @@
-"""How a running sweep shows itself."""
+"""What a sweep tells its user, while it runs and when it ends."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from statistics import median
 from typing import Protocol
 
 from tqdm.auto import tqdm
 
+from graphicl_utils.errors import warn
+
 from .results import Results
+
+UNLIKELY = -12
+"""A best log-probability below this, a few in a million, means that the model wanted to write something else."""
 
 
 class Progress(Protocol):
@@ -61,3 +67,22 @@ def make_display(progress: bool | Progress, label: str) -> Progress:
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     display = _in_jupyter() if progress and _in_jupyter and hasattr(shell, "kernel") else None
     return display or Bar(label, bool(progress))
+
+
+def warn_of_faults(results: Results, asked: int) -> None:
+    """Say what would make these results mislead. `asked` is the number of items that the sweep was given."""
+    if results.stopped:
+        cause = "The budget ran out" if results.stopped == "budget" else "Interrupted"
+        share = f"{len(results.items)} of {asked}"
+        warn(f"{cause}: these results cover {share} items. Run again to go on.")
+    if errors := results.predictions.loc[results.predictions["status"] == "failed", "error"].tolist():
+        warn(
+            f"{len(errors)} of {len(results)} prompts got no answer and count as wrong; "
+            f"running again retries them. The first: {errors[0]}"
+        )
+    scores = results.predictions.loc[results.predictions["origin"] == "live", "scores"].dropna()
+    if len(scores) and median(map(max, scores)) < UNLIKELY:
+        warn(
+            "The model would almost never reply with a class name alone, so its scores say little about the "
+            'classes. Ask for that form in the wording, as wording="v2" does, or use answer="generate".'
+        )

@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from statistics import median
 from typing import Any
 
 from graphicl_utils.errors import ModelError, warn
@@ -18,12 +17,9 @@ from .budget import Budget
 from .ledger import Ledger
 from .lookup import look_up
 from .plan import Plan
-from .progress import Progress, make_display
+from .progress import Progress, make_display, warn_of_faults
 from .results import Results
 from .store import Store
-
-UNLIKELY = -12
-"""A best log-probability below this, a few in a million, means that the model wanted to write something else."""
 
 
 def sweep(
@@ -64,26 +60,8 @@ def sweep(
         finally:
             results = running.ledger.results(running.stopped)
             display.close(results)
-    _warn(results, len(plan.items))
+    warn_of_faults(results, len(plan.items))
     return results
-
-
-def _warn(results: Results, asked: int) -> None:
-    if results.stopped:
-        cause = "The budget ran out" if results.stopped == "budget" else "Interrupted"
-        share = f"{len(results.items)} of {asked}"
-        warn(f"{cause}: these results cover {share} items. Run again to go on.")
-    if errors := results.predictions.loc[results.predictions["status"] == "failed", "error"].tolist():
-        warn(
-            f"{len(errors)} of {len(results)} prompts got no answer and count as wrong; "
-            f"running again retries them. The first: {errors[0]}"
-        )
-    scores = results.predictions.loc[results.predictions["origin"] == "live", "scores"].dropna()
-    if len(scores) and median(map(max, scores)) < UNLIKELY:
-        warn(
-            "The model would almost never reply with a class name alone, so its scores say little about the "
-            'classes. Ask for that form in the wording, as wording="v2" does, or use answer="generate".'
-        )
 
 
 class _Sweep:

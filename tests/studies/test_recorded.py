@@ -71,7 +71,7 @@ def test_extending_computes_only_the_missing_items(scratch_recording, home):
     llm = FakeLLM()
     making.extend(scratch_recording, llm=llm)
     assert len(llm.seen) == 4 and len(gi.recorded.load(scratch_recording)) == 10
-    with pytest.raises(gi.GraphICLError, match="another model"):
+    with pytest.raises(gi.GraphICLError, match="another identity, model"):
         making.extend(scratch_recording, 6, FakeLLM("other"))
 
 

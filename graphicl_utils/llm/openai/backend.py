@@ -9,8 +9,8 @@ from functools import partial
 from typing import Any
 
 from graphicl_utils.datasets.hashing import digest
-from graphicl_utils.errors import SettingError, check_choice, check_count
-from graphicl_utils.llm.base import LLM, Messages, Outcome, Request, check_amount
+from graphicl_utils.errors import SettingError, check_amount, check_choice, check_count
+from graphicl_utils.llm.base import LLM, Messages, Outcome, Request
 
 from .batch import Batches
 from .chat import CAPS, JSON_ROOM, cautious_count

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, cast
 
-from graphicl_utils.errors import GraphICLError, ModelError, SettingError, check_count
+from graphicl_utils.errors import GraphICLError, ModelError, SettingError, check_amount, check_count
 from graphicl_utils.llm import connect
-from graphicl_utils.llm.base import LLM, Failure, Messages, Outcome, Request, check_amount
+from graphicl_utils.llm.base import LLM, Failure, Messages, Outcome, Request
 
 from . import replicas as cluster
 
