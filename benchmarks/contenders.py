@@ -73,7 +73,7 @@ def llama_cpp(job: Job, program: str) -> dict[str, Any]:
     url = f"http://127.0.0.1:{port}/completion"
 
     def ask(prompt: list[int], tokens: int = limit) -> Any:
-        body = {"prompt": prompt, "n_predict": tokens, "temperature": 0, "cache_prompt": True}
+        body: Any = {"prompt": prompt, "n_predict": tokens, "temperature": 0, "cache_prompt": True}
         return requests.post(url, json=body | {"n_probs": 0 if job["generate"] else 100}, timeout=3600).json()
 
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:

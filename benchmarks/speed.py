@@ -42,10 +42,10 @@ def make_job(options: argparse.Namespace, llm: Any) -> Job:
     sweep["n"] = sweep["n"] or 1
     steps = [step for steps in Plan(task, llm, **sweep) for step in steps]
     distinct = {step.key: step for step in steps if step.request}.values()
-    if options.generate:
-        questions = [(llm.chat.encode(step.request.messages), []) for step in distinct]
-    else:
-        questions = [llm.chat.scoring_ids(step.request) for step in distinct]
+    asked = [step.request for step in distinct if step.request]
+    questions = [
+        (llm.chat.encode(r.messages), []) if options.generate else llm.chat.scoring_ids(r) for r in asked
+    ]
     return {
         **{name: getattr(options, name) for name in ("model", "wording", "gguf", "generate")},
         "dtype": llm.dtype,

@@ -26,7 +26,7 @@ def given_split(graph: TextGraph, given: Mapping[str, Any]) -> Split:
     )
     if not names or None in names or len(names) < len(given):
         raise SettingError('split= takes nodes by part: {"train": [...], "valid": [...], "test": [...]}.')
-    parts = {part: _listed(graph, part, given.get(names.get(part))) for part in PARTS}
+    parts = {part: _listed(graph, part, given[names[part]] if part in names else None) for part in PARTS}
     # All parts are read together, so that numbers cannot be ids in one and indices in another.
     written = [node for nodes in parts.values() if nodes.dtype != bool for node in nodes]
     index = dict(zip(written, _indices(graph, written, "split="), strict=True))

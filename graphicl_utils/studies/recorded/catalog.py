@@ -117,7 +117,7 @@ def find(
     on: str = "test",
 ) -> Results | None:
     """Return the recorded results of this model on exactly this task and these templates, if any."""
-    wanted = {"model": model, "cot_form": cot_form(cot), "answer": answer, "on": on}
+    wanted: dict[str, Any] = {"model": model, "cot_form": cot_form(cot), "answer": answer, "on": on}
     wanted |= {"max_tokens": max_tokens} if max_tokens and answer != "score" else {}
     codes = [task.template(code).code for code in templates or task.templates]
     for name, recording in RECORDINGS.items():

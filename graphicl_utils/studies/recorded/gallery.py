@@ -20,6 +20,7 @@ FIGURES: dict[str, Callable[[], Figure]] = {
         load("cora-nodes"), load("cora-baselines").select(method="gcn", model="bow")
     ),
     "cora-links-heat-map": lambda: heat_map(load("cora-links")),
+    "cora-findings": lambda: analyses.findings([load("cora-nodes"), load("cora-links")]).figure(),
     "cora-hops": lambda: analyses.hops(
         load("cora-nodes").select(template=_BY_SIMILARITY), published=False
     ).figure(),
