@@ -85,7 +85,7 @@ class ChatTokenizer:
 
     def scoring_identity(self) -> dict[str, Any]:
         """Return what else decides a score: any text that the template adds around an answer."""
-        usual = self._question(_EXAMPLE) + self.tokenizer.decode([self.terminator])
+        usual = self._question(_EXAMPLE) + self.tokenizer.convert_ids_to_tokens(self.terminator)
         written = self._answer_start(_EXAMPLE) + self._closing
         return {} if written == usual else {"answer_frame": digest(written)[:16]}
 
@@ -105,7 +105,8 @@ class ChatTokenizer:
 
     def decode(self, ids: Ids) -> str:
         """Return a reply's text. Control tokens stay where they may be what ends a thought."""
-        return str(self.tokenizer.decode(ids, skip_special_tokens=not self._thinking))
+        how = {"skip_special_tokens": not self._thinking, "clean_up_tokenization_spaces": False}
+        return str(self.tokenizer.decode(ids, **how))
 
     def _split_choices(self, prefix: str, choices: tuple[str, ...]) -> tuple[int, list[Ids]]:
         # A name is tokenized in place, since its first token may merge with the end of the prefix.

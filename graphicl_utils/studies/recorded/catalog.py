@@ -66,7 +66,7 @@ _LARGE = Recording(
 _REASONED = ({"answer": "generate", "max_tokens": 192}, {"cot": True, "max_tokens": 192})
 # The capable model was chosen from two, on these validation items.
 _NODE_TRIAL = _LARGE._replace(n=36, templates=("XXXX", "XXGR", "2RCP"), on="valid")
-_LINK_TRIAL = _NODE_TRIAL._replace(kind="link", n=24, templates=("XXXX", "1SXX"))
+_LINK_TRIAL = _NODE_TRIAL._replace(kind="link", n=20, templates=("XXXX", "1SXX"))
 _RIVAL = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
 RECORDINGS = {
     "cora-nodes": Recording("cora", "node", 200),
@@ -80,9 +80,9 @@ RECORDINGS = {
     "scipy-docs-further": _FURTHER._replace(dataset="scipy-docs", n=300, templates=FINALISTS[:1]),
     "arxiv-2023-further": _FURTHER._replace(dataset="arxiv-2023", n=300, templates=FINALISTS[:1]),
     "cora-nodes-valid-3b": _NODE_TRIAL,
-    "cora-nodes-valid-1.7b": _NODE_TRIAL._replace(model=_RIVAL, templates=("XXXX", "XXGR")),
+    "cora-nodes-valid-1.7b": _NODE_TRIAL._replace(n=24, model=_RIVAL, templates=("XXXX", "XXGR")),
     "cora-links-valid-3b": _LINK_TRIAL,
-    "cora-links-valid-1.7b": _LINK_TRIAL._replace(model=_RIVAL),
+    "cora-links-valid-1.7b": _LINK_TRIAL._replace(model=_RIVAL, templates=("XXXX",)),
     "cora-cot-valid-3b": _NODE_TRIAL._replace(n=12, templates=("1RGR",), arms=_REASONED[1:]),
     "cora-nodes-3b": _LARGE,
     "cora-links-3b": _LARGE._replace(kind="link", n=40),
