@@ -1,7 +1,7 @@
 """Run templates on a dataset, print the best, and save the results and a heat map.
 
-With no arguments: all 55 templates on the built-in graph with a small local model, which takes a few minutes
-on two cores. Replies are stored, so running it again, or with a larger --n, computes only what is new.
+With no arguments: all 55 templates on the built-in graph with a small local model, whose replies come recorded
+with the kit. Replies are stored, so running it again, or with a larger --n, computes only what is new.
 """
 
 from __future__ import annotations
