@@ -43,7 +43,7 @@ def make_job(options: argparse.Namespace, llm: Any) -> Job:
     steps = [step for steps in Plan(task, llm, **sweep) for step in steps]
     distinct = {step.key: step for step in steps if step.request}.values()
     asked = [step.request for step in distinct if step.request]
-    questions = [
+    questions: list[Any] = [
         (llm.chat.encode(r.messages), []) if options.generate else llm.chat.scoring_ids(r) for r in asked
     ]
     return {
