@@ -76,6 +76,8 @@ class LLM(ABC):
     """Whether the model reasons on its own before each answer, and so needs room for a long reply."""
     batch: bool = False
     """Whether requests go through a provider's Batch API, at half the price."""
+    pinned: bool = True
+    """Whether only recordings of this very revision may answer. A hub makes a new one for any edit of a README."""
 
     @property
     @abstractmethod

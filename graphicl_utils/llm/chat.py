@@ -103,6 +103,10 @@ class ChatTokenizer:
         ids = self._ids(self._answer_start(request.messages) + prefix)
         return ids[: len(ids) - merged], continuations
 
+    def text_ids(self, text: str) -> Ids:
+        """Return the ids of a piece of a message."""
+        return self._ids(self._plain(text))
+
     def decode(self, ids: Ids) -> str:
         """Return a reply's text. Control tokens stay where they may be what ends a thought."""
         how = {"skip_special_tokens": not self._thinking, "clean_up_tokenization_spaces": False}

@@ -38,7 +38,7 @@ class LocalLLM(LLM):
         chat_template_kwargs: dict[str, Any] | None = None,
         thinking: bool = False,
     ) -> None:
-        self.name, self.spec = model, f"local:{model}"
+        self.name, self.spec, self.pinned = model, f"local:{model}", revision is not None
         self._source = str(Path(model).expanduser()) if model.startswith("~") else model
         check_choice("thinking", thinking, [True, False])
         self.thinking, self.answers = thinking, ("generate",) if thinking else ("score", "generate", "choice")
@@ -73,6 +73,15 @@ class LocalLLM(LLM):
         weights.check_memory(self.name, self.chat.config, self.device, self.dtype)
         model = weights.load(self._source, self.chat, self.device, self.dtype, self._share_prefixes)
         return Engines(model, self.chat.terminator, self._share_prefixes, exact=self.dtype == "float32")
+
+    def copy_for_training(self) -> Any:
+        """Load the frozen model again, in a precision that passes gradients without scaling them."""
+        from . import products, weights
+
+        low = self.dtype in ("bfloat16", "int8") and (self.device != "cpu" or products.has_bfloat16())
+        dtype = "bfloat16" if low else "float32"
+        weights.check_memory(self.name, self.chat.config, self.device, dtype)
+        return weights.load(self._source, self.chat, self.device, dtype, tuned=False)
 
     def run(self, requests: Iterable[Request]) -> Iterator[list[Outcome]]:
         for batch in self._batches(requests):

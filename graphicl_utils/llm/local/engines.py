@@ -17,7 +17,7 @@ class Engines:
         eos = getattr(model.generation_config, "eos_token_id", None)
         self.stop = {terminator, *(eos if isinstance(eos, list) else [] if eos is None else [eos])}
         self.plain, self.shared = PlainEngine(model, self.stop), SharedEngine(model, self.stop)
-        self.shared_up_to = _uniform_length(model.config) if share_prefixes else 0
+        self.shared_up_to = uniform_length(model.config) if share_prefixes else 0
         if self.shared_up_to and not self._agree(1e-3 if exact else 1.0):
             self.shared_up_to = 0
 
@@ -43,7 +43,7 @@ class Engines:
         return bool(np.allclose(scores, self.plain.score(questions), rtol=0, atol=tolerance))
 
 
-def _uniform_length(config: Any) -> float:
+def uniform_length(config: Any) -> float:
     """Return the length up to which each token sees all earlier ones, at positions that never rescale."""
     config = config.get_text_config()
     layers = set(getattr(config, "layer_types", None) or [])

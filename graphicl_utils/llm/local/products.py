@@ -1,4 +1,4 @@
-"""A linear layer for each precision on a CPU. Each takes and returns float32.
+"""A linear layer for each precision on a CPU, and attention to go with them.
 
 They call the oneDNN operators that PyTorch's own compiler uses, with the weights laid out once.
 """
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch.nn import functional
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 from graphicl_utils.datasets.hashing import uniform
 
@@ -27,6 +28,22 @@ SPREAD = 3.7
 def has_onednn() -> bool:
     """Say whether this is an x86 processor on which PyTorch's oneDNN has fast kernels."""
     return bool(torch.backends.mkldnn.is_available() and torch.cpu.get_capabilities().get("avx2"))
+
+
+def has_bfloat16() -> bool:
+    """Say whether this processor multiplies in bfloat16 without emulating it."""
+    return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
+
+
+def attend(layer: Any, query: Any, key: Any, value: Any, mask: Any, **options: Any) -> tuple[Any, None]:
+    """Attention as two plain products. In bfloat16, PyTorch's fused kernel is slow on AMD, and in training."""
+    if mask is None or not mask.dtype == query.dtype == torch.bfloat16:
+        return sdpa_attention_forward(layer, query, key, value, mask, **options)
+    query = query * (options.get("scaling") or query.shape[-1] ** -0.5)
+    grouped = (*key.shape[:2], -1)  # The heads that share keys are multiplied as one.
+    scores = (query.reshape(*grouped, key.shape[-1]) @ key.mT).view(*query.shape[:3], -1)
+    mixed = scores.add_(mask).softmax(-1).view(*grouped, key.shape[2]) @ value
+    return mixed.view(*query.shape[:3], -1).transpose(1, 2).contiguous(), None
 
 
 class Float32(torch.nn.Module):
@@ -61,7 +78,9 @@ class Int8(torch.nn.Module):
 
     def __init__(self, weight: Any, bias: Any) -> None:
         super().__init__()
-        self._rotation, self._bias = _rotation(weight.shape[1]), bias
+        self._bias = bias
+        self.returns: torch.dtype | None = None
+        """The outputs' type, where it is not to be the inputs'."""
         # In pieces, as a vocabulary's weights in float32 would be the peak of the whole run.
         pieces = [self.round(piece.float(), 0) for piece in weight.split(128)]
         self._weight, scales = (torch.cat(column) for column in zip(*pieces, strict=True))
@@ -77,26 +96,27 @@ class Int8(torch.nn.Module):
 
     def forward(self, inputs: Any) -> Any:
         rounded, units = self.round(inputs, SHIFT if self._packed else 0)
-        outputs = self.multiply(rounded).mul_(units)
+        outputs = self.multiply(rounded, self.returns or inputs.dtype).mul_(units)
         return outputs if self._bias is None else outputs.add_(self._bias)
 
-    def multiply(self, rounded: Any) -> Any:
+    def multiply(self, rounded: Any, dtype: torch.dtype = torch.float32) -> Any:
         """Return the product with rounded inputs, in their units."""
         if not self._packed:
             return _multiply(rounded.float(), self._weight).mul_(self._scales)
         operands = (rounded, 1.0, 0, self._weight, self._scales, self._zeros, self._shift)
-        return torch.ops.onednn.qlinear_pointwise(*operands, 1.0, 0, torch.float32, "none", [], "")
+        return torch.ops.onednn.qlinear_pointwise(*operands, 1.0, 0, dtype, "none", [], "")
 
     def round(self, rows: Any, shift: int) -> tuple[Any, Any]:
         """Return the rotated rows as integers within 127 of `shift`, and the size of each row's unit."""
-        left, right = self._rotation
-        turned = (left @ (rows.unflatten(-1, (len(left), -1)) @ right)).flatten(-2)
+        left, right = _rotation(rows.shape[-1], rows.dtype)
+        turned = (left @ (rows.unflatten(-1, (len(left), -1)) @ right)).flatten(-2).float()
         typical = torch.linalg.vector_norm(turned, dim=-1, keepdim=True) / math.sqrt(turned.shape[-1])
         largest = torch.maximum(turned.amax(-1, keepdim=True), -turned.amin(-1, keepdim=True))
-        units = torch.maximum(largest, SPREAD * typical).clamp_(min=1e-30) / 127
-        if shift:  # Conversion cuts towards zero, so a half more rounds a positive number.
-            return turned.div_(units).add_(shift + 0.5).to(torch.uint8), units
-        return turned.div_(units).round_().to(torch.int8), units
+        units = (torch.maximum(largest, SPREAD * typical).clamp_(min=1e-30) / 127).to(rows.dtype)
+        turned.div_(units.float())
+        if shift:  # Conversion cuts towards zero, so a half more rounds. It is quickest by way of int16.
+            return turned.add_(shift + 0.5).to(torch.int16).to(torch.uint8), units
+        return turned.round_().to(torch.int8), units
 
 
 def _multiply(inputs: Any, weight: Any) -> Any:
@@ -105,7 +125,7 @@ def _multiply(inputs: Any, weight: Any) -> Any:
 
 
 @cache
-def _rotation(width: int) -> tuple[Any, Any]:
+def _rotation(width: int, dtype: torch.dtype) -> tuple[Any, Any]:
     """Return two small orthogonal matrices that mix a row, folded into a rectangle, down and across.
 
     They are Hartley transforms with fixed random signs, which keep a run of equal values from piling up.
@@ -115,6 +135,6 @@ def _rotation(width: int) -> tuple[Any, Any]:
     def mixer(size: int) -> Any:
         signs = np.where(uniform(np.arange(size), "rotation") < 0.5, -1, 1)
         waves = np.fft.fft(np.diag(signs), norm="ortho")
-        return torch.tensor(waves.real - waves.imag, dtype=torch.float32)
+        return torch.tensor(waves.real - waves.imag, dtype=dtype)
 
     return mixer(height).T.contiguous(), mixer(width // height)

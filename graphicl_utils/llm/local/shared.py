@@ -22,14 +22,18 @@ CHUNK = 256
 _FIRST = np.zeros(1, np.int64)
 
 
+def cache_argument(model: Any) -> str:
+    """Return the name under which this version of transformers takes keys and values."""
+    return "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
+
+
 class SharedEngine:
     """Runs a tree of tokens through the model under a tree-shaped attention mask."""
 
     @torch.inference_mode()
     def __init__(self, model: Any, stop: set[int]) -> None:
         self.model, self.stop = model, stop
-        parameters = inspect.signature(model.forward).parameters
-        self._cache_argument = "cache" if "cache" in parameters else "past_key_values"
+        self._cache_argument = cache_argument(model)
         self._chunk = CHUNK if model.device.type == "cpu" else 6 * CHUNK
         self._dtype = model.get_input_embeddings()(self._tensor(_FIRST)).dtype
         # The last sequence read, with its keys and values: the next call begins from what it shares with it.

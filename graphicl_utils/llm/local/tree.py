@@ -53,19 +53,19 @@ class Choices:
         self.tree = Tree([prompt + ids[:-1] for prompt, ids in pairs])
         # One entry for each token to be scored: where it is predicted, what it is, and whose sum it joins.
         paths = zip(self.tree.paths, pairs, strict=True)
-        self._places = np.concatenate([path[-len(ids) :] for path, (_, ids) in paths])
+        self.places = np.concatenate([path[-len(ids) :] for path, (_, ids) in paths])
         self.targets = np.concatenate([ids for _, ids in pairs])
-        self._owners = np.repeat(np.arange(len(pairs)), [len(ids) for _, ids in pairs])
-        self.wanted = np.unique(self._places)
+        self.owners = np.repeat(np.arange(len(pairs)), [len(ids) for _, ids in pairs])
+        self.wanted = np.unique(self.places)
         self._totals, self._counts = np.zeros(len(pairs)), [len(options) for _, options in questions]
 
     def predicted_at(self, places: Places) -> tuple[Places, Places]:
         """Return the entries that these places predict, and for each its row among the places."""
-        entries = np.flatnonzero(np.isin(self._places, places))
-        return entries, np.searchsorted(places, self._places[entries])
+        entries = np.flatnonzero(np.isin(self.places, places))
+        return entries, np.searchsorted(places, self.places[entries])
 
     def add(self, entries: Places, values: NDArray[np.float32]) -> None:
-        np.add.at(self._totals, self._owners[entries], values)
+        np.add.at(self._totals, self.owners[entries], values)
 
     def totals(self) -> list[list[float]]:
         return [part.tolist() for part in np.split(self._totals, np.cumsum(self._counts)[:-1])]

@@ -21,6 +21,7 @@ from . import products
 BYTES = {"float32": 4, "bfloat16": 2, "float16": 2, "int8": 1}
 WORKING_SHARE = 0.2
 """The memory that scoring takes beyond the weights, as a share of them."""
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 
 
 def choose(device: str | None, dtype: str | None) -> tuple[str, str]:
@@ -82,10 +83,13 @@ def load(source: str, chat: ChatTokenizer, device: str, dtype: str, tuned: bool)
         return transformers.AutoModelForCausalLM.from_pretrained(source, dtype=kind, **where, **options)
 
     model = load_cached_first(source, open_model).to(device).eval().requires_grad_(False)
+    if product:
+        config_file = transformers.utils.cached_file(source, "config.json", local_files_only=True, **where)
+        _convert(model, Path(config_file).parent, product)
+    if device == "cpu":
+        _tune_for_cpu(model)
     if product is None:
         return model
-    config_file = transformers.utils.cached_file(source, "config.json", local_files_only=True, **where)
-    _convert(model, Path(config_file).parent, product)
     try:
         model(torch.zeros(1, 2, dtype=torch.int64))
     except AttributeError as error:  # A few architectures, such as Mamba, reach into their layers' weights.
@@ -98,8 +102,7 @@ def load(source: str, chat: ChatTokenizer, device: str, dtype: str, tuned: bool)
 
 def _product(dtype: str, tuned: bool) -> Any:
     """Return the layer that beats PyTorch's own in this precision on this processor, if there is one."""
-    abilities = torch.cpu.get_capabilities()
-    if dtype == "bfloat16" and not any(abilities.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16")):
+    if dtype == "bfloat16" and not products.has_bfloat16():
         return products.Widened
     if dtype == "float32" and tuned and products.has_onednn():
         return products.Float32
@@ -107,7 +110,9 @@ def _product(dtype: str, tuned: bool) -> Any:
 
 
 def _convert(model: Any, folder: Path, product: Any) -> None:
-    """Put `product` in place of every linear layer, and everything between them in float32."""
+    """Put `product` in place of every linear layer, and all between them in float32, or in bfloat16 for int8."""
+    rounded = product is products.Int8 and products.has_onednn() and products.has_bfloat16()
+    between = torch.bfloat16 if rounded else torch.float32
     # transformers maps the files into memory, where each page would stay once read. So we read them ourselves.
     files = [safe_open(path, "pt", backend="pread") for path in folder.glob("model*.safetensors")]
     stored = {key: file for file in files for key in file.keys()}  # noqa: SIM118
@@ -117,17 +122,29 @@ def _convert(model: Any, folder: Path, product: Any) -> None:
         layer = model.get_submodule(name)
         key = keys.pop(layer.weight, None)
         weight = stored[key].get_tensor(key) if key else layer.weight
-        model.set_submodule(name, product(weight, None if layer.bias is None else layer.bias.float()))
-        _release()
+        model.set_submodule(name, product(weight, None if layer.bias is None else layer.bias.to(between)))
+        _glibc("malloc_trim", 0)  # It would keep the freed weights.
+    if rounded and (head := model.get_output_embeddings()):
+        head.returns = torch.float32  # In bfloat16, logits come in steps of an eighth.
     for layer in model.modules():
         if isinstance(layer, torch.nn.Embedding) and product is not products.Float32:
-            layer.register_forward_hook(lambda layer, inputs, rows: rows.float())  # Most rows are never read.
+            layer.register_forward_hook(lambda _, inputs, rows: rows.to(between))  # Most rows are never read.
         else:
             for weight in layer.parameters(recurse=False):
-                weight.data = weight.data.float()
+                weight.data = weight.data.to(between)
 
 
-def _release() -> None:
-    """Hand freed memory back to the system, which glibc would keep."""
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
+def _tune_for_cpu(model: Any) -> None:
+    # glibc hands large temporaries back to the system, and faulting them in again costs more than using them.
+    _glibc("mallopt", _MMAP_THRESHOLD, 32 << 20)
+    _glibc("mallopt", _TRIM_THRESHOLD, 256 << 20)
+    swappable = model.config._attn_implementation == "sdpa" and model._supports_attention_backend
+    if swappable and model.dtype == torch.bfloat16 and products.has_onednn() and products.has_bfloat16():
+        transformers.AttentionInterface.register("graphicl", products.attend)
+        transformers.AttentionMaskInterface.register("graphicl", transformers.masking_utils.sdpa_mask)
+        model.set_attn_implementation("graphicl")
+
+
+def _glibc(function: str, *arguments: int) -> None:
+    if sys.platform == "linux" and (call := getattr(ctypes.CDLL(None), function, None)):
+        call(*arguments)

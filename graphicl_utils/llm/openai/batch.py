@@ -153,9 +153,8 @@ class Batches:
         if job.batch:
             job.save()
         else:
-            self.endpoint.client.files.retrieve(
-                job.file
-            )  # Another project's key sees neither, and stops here.
+            # Another project's key sees neither the batch nor the file, and stops here.
+            self.endpoint.client.files.retrieve(job.file)
             job.forget(job.prompts)
             self.endpoint.client.files.delete(job.file)  # A late request must not make a batch of it.
         return bool(job.batch)

@@ -11,8 +11,8 @@ from typing import Any
 
 from graphicl_utils.llm.base import Failure, Outcome, Reply, Request
 
-GRACE = 2.0
-"""Seconds that a failing run waits for replies that may be paid for already."""
+GRACE = 20.0
+"""The most seconds that a failing run waits for the replies in flight, which may be paid for already."""
 GATHER = 0.005
 """Seconds that a reply waits for others, because storing one takes longer than a fast server does."""
 

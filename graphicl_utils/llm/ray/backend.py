@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, cast
 
 from graphicl_utils.errors import GraphICLError, ModelError, SettingError, check_amount, check_count
@@ -82,25 +83,20 @@ class RayLLM(LLM):
 
     def run(self, requests: Iterable[Request]) -> Iterator[list[Outcome]]:
         fresh = _batches(requests, self.model.batch_size)
-        if (first := next(fresh, None)) is None:
+        # One batch is always held in hand, to tell the end of the work from a wait for a replica.
+        if not (queued := deque(islice(fresh, 1))):
             return
         ray, replicas = cluster.library(), cluster.replicas_for(self._order)
-        queued = deque([first])
         idle: list[Any] = []
         # A replica gets work once it has answered `ready`, so none waits for one that Ray cannot place.
         calls: dict[Any, tuple[Any, Batch | None]] = {_ready(one): (one, None) for one in replicas}
         trouble: BaseException | None = None
         fatal, last_busy = False, time.monotonic()
         while True:
-            # One batch is held in hand, to tell the end of the work from a wait for a replica.
-            while not fatal and (idle or not queued):
-                if (batch := queued.popleft() if queued else next(fresh, None)) is None:
-                    break
-                if idle:
-                    replica = idle.pop()
-                    calls[replica.answer.remote(batch.requests)] = (replica, batch)
-                else:
-                    queued.append(batch)
+            while idle and queued and not fatal:
+                replica, work = idle.pop(), queued.popleft()
+                calls[replica.answer.remote(work.requests)] = (replica, work)
+                queued = queued or deque(islice(fresh, 1))
             if any(batch for _, batch in calls.values()):
                 last_busy = time.monotonic()
             elif not queued and not fatal:

@@ -107,21 +107,24 @@ class VllmLLM(LLM):
                 scored.append((request, [Tally(prompt, choice) for choice in choices]))
             else:
                 written.append((request, prompt))
-        while unfinished := [tally for _, tallies in scored for tally in tallies if not tally.finished]:
+        self._score([tally for _, tallies in scored for tally in tallies])
+        yield from ((request, scored_reply(request, tallies)) for request, tallies in scored)
+        yield from self._write(written)
+
+    def _score(self, tallies: list[Tally]) -> None:
+        """Probe until every tally is finished."""
+        while unfinished := [tally for tally in tallies if not tally.finished]:
             outputs = process.generate(self._settings, [tally.probe() for tally in unfinished])
             for tally, output in zip(unfinished, outputs, strict=True):
                 if isinstance(output, Failure):
                     tally.failure = output
-                else:
-                    steps = [
-                        {token: odds.logprob for token, odds in step.items()} for step in output.logprobs
-                    ]
-                    tally.advance(output.token_ids, steps)
-        yield from ((request, scored_reply(request, tallies)) for request, tallies in scored)
-        outputs = process.generate(
-            self._settings, [(ids, self._sampling(request)) for request, ids in written]
-        )
-        for (request, prompt), output in zip(written, outputs, strict=True):
+                    continue
+                steps = [{token: odds.logprob for token, odds in step.items()} for step in output.logprobs]
+                tally.advance(output.token_ids, steps)
+
+    def _write(self, written: list[tuple[Request, Ids]]) -> Iterator[Outcome]:
+        jobs = [(prompt, self._sampling(request)) for request, prompt in written]
+        for (request, prompt), output in zip(written, process.generate(self._settings, jobs), strict=True):
             if not isinstance(output, Failure):
                 output = Reply(output.text, None, output.finish_reason, len(prompt), len(output.token_ids))
             yield request, output
@@ -133,6 +136,8 @@ class VllmLLM(LLM):
             "max_tokens": request.max_tokens,
             "stop_token_ids": [self.chat.terminator],
         }
+        if self.thinking:  # A control token may be what ends the thought, and the parser must see it.
+            params |= {"skip_special_tokens": False, "spaces_between_special_tokens": False}
         if request.answer == "choice":
             constraint = process.library("sampling_params").StructuredOutputsParams
             params["structured_outputs"] = constraint(choice=list(request.choices))

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 
 import pytest
 
@@ -138,6 +139,21 @@ def test_replies_that_came_before_the_credit_ran_out_are_kept(server, connect):
         for batch in connect().run(questions(100)):
             arrived += batch
     assert len(arrived) == 10 and len(server.bodies) <= 18
+
+
+@pytest.mark.slow
+def test_a_slow_reply_in_flight_is_kept_when_the_credit_runs_out(server, connect):
+    def respond(body):
+        if text_of(body) == "Question 2":
+            return error(429, code="insufficient_quota")
+        time.sleep(4 * (text_of(body) == "Question 1"))
+        return completion(body)
+
+    server.respond, arrived = respond, []
+    with pytest.raises(ModelError, match="credit"):
+        for batch in connect().run(questions(3)):
+            arrived += batch
+    assert len(arrived) == 2
 
 
 def test_a_server_that_is_not_running_is_named():

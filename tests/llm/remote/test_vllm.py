@@ -100,6 +100,13 @@ def test_a_server_scores_as_the_engine_does(server, connect, tiny_model):
     assert outcomes(llm, [request])[0].scores == pytest.approx(exact_scores(llm.session.scorer, request))
 
 
+def test_a_thinking_models_reply_keeps_the_token_that_ends_its_thought(engine, vllm):
+    template = CHAT_TEMPLATE + "{% if enable_thinking %}<think>{% endif %}"
+    outcomes(engine(thinking=True, chat_template=template), [question()])
+    params = vllm.calls[0][1][0]
+    assert (params["skip_special_tokens"], params["spaces_between_special_tokens"]) == (False, False)
+
+
 def test_prompts_go_sorted_in_chunks_with_greedy_settings(engine, vllm):
     replies = outcomes(engine(batch_size=4), [question(text, max_tokens=3) for text in "dbcafe"])
     assert [len(prompts) for prompts, _ in vllm.calls] == [4, 2]
