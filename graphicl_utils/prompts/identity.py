@@ -123,7 +123,11 @@ def _function_parts(function: FunctionType) -> list[Any]:
     if _is_installed(function.__globals__.get("__name__")):
         return [function.__qualname__, *held]
     steps = [step for code in _nested(function.__code__) for step in dis.get_instructions(code)]
-    names = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
+    # The body of a class reads globals by LOAD_NAME, and always its module's name among them.
+    reads = [(step.opname, step.argval) for step in steps]
+    names = {
+        name for how, name in reads if how == "LOAD_GLOBAL" or (how == "LOAD_NAME" and name != "__name__")
+    }
     read = [(name, function.__globals__[name]) for name in sorted(names & function.__globals__.keys())]
     read = [pair for pair in read if not (inspect.ismodule(pair[1]) and _is_installed(pair[1].__name__))]
     return [_source(function.__code__), *held, *read]

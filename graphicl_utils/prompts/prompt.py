@@ -60,7 +60,15 @@ class Cut(NamedTuple):
 
 @dataclass(frozen=True)
 class Prompt:
-    """The messages for one item under one template."""
+    """The messages for one item under one template, as `task.prompt(item, code, cot=, llm=)` gives them.
+
+    `messages` is what the model reads, and `parts` says where each passage came from. `neighbors`,
+    `demonstrations` and `labels` list what is shown, and `cuts` what was left out to fit a model's window.
+
+    >>> prompt = task.prompt(23, "1'SXX")
+    >>> prompt.demonstrations, prompt.labels
+    ([16, 17, 18], ['Music', 'Music', 'Music'])
+    """
 
     item: Item
     template: str

@@ -18,7 +18,7 @@ from .wording import NAMED, WordingSource
 
 @dataclass(eq=False)
 class Settings:
-    """What a task takes as keyword arguments. docs/api.md describes each."""
+    """What a task takes as keyword arguments. `gi.NodeClassification` describes each."""
 
     split_seed: int = 0
     seed: int = 0

@@ -79,8 +79,11 @@ def load_wording(kind: str, dataset: str, source: WordingSource = None) -> Wordi
     wording = _read(SHIPPED, kind, dataset)
     if isinstance(source, Mapping):
         wording |= _checked("wording=", source, kind)
+    elif isinstance(source, str | os.PathLike) and str(source) in NAMED:
+        for name in list(NAMED)[1 : list(NAMED).index(str(source)) + 1]:  # Each version builds on the last.
+            wording |= _read(NAMED[name], kind, dataset)
     elif isinstance(source, str | os.PathLike):
-        wording |= _read(NAMED.get(str(source)) or Path(source).expanduser(), kind, dataset)
+        wording |= _read(Path(source).expanduser(), kind, dataset)
     elif source is not None:
         raise SettingError(f"wording= takes a file or one of {list(NAMED)}, not {source!r:.80}.")
     if kind == "link" and len({wording["yes"].strip().lower(), wording["no"].strip().lower(), ""}) < 3:

@@ -179,3 +179,12 @@ def test_ids_are_the_same_in_every_process():
         for seed in ("1", "2")
     }
     assert len(outputs) == 1 and outputs.pop().count(b":") == len(MAKERS)
+
+
+def test_a_global_read_in_the_body_of_a_class_counts():
+    def digest_with(limit):
+        scope = {"LIMIT": limit}
+        exec("def select():\n    class Rule:\n        limit = LIMIT\n    return Rule.limit", scope)
+        return signature(scope["select"])
+
+    assert digest_with(1) == digest_with(1) != digest_with(2)

@@ -177,3 +177,12 @@ def test_v2_lists_the_described_classes_once_after_the_anchor(toy):
         assert text.count("- Music: instruments") == 1
         assert text.index(toy.nodes["body"][23]) < text.index("- Music: instruments")
     assert str(task.replace(transform=gi.ideas.neutral_names).prompt(23)).count("The categories are") == 1
+
+
+def test_v3_is_v2_for_nodes_and_ends_every_link_prompt_with_its_question(toy):
+    nodes = gi.NodeClassification(toy, embeddings="tfidf", wording="v3")
+    assert nodes.describe() == nodes.replace(wording="v2").describe()
+    links = gi.LinkPrediction(toy, embeddings="tfidf", wording="v3")
+    assert links.wording["system"] == links.replace(wording="v2").wording["system"]
+    for code in links.templates:
+        assert links.prompt(links.valid[0], code).messages[-1]["content"].endswith("linked?")

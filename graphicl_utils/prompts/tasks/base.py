@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from functools import cached_property, partial
 from typing import Any, Self
 
-from graphicl_utils.datasets.embeddings import Matrix, embed, embedding_name
+from graphicl_utils.datasets.embeddings import Matrix, embed, embedding_name, is_gia
 from graphicl_utils.datasets.graph import PARTS, NodeIds, TextGraph
 from graphicl_utils.errors import SettingError, check_choice, check_count
 from graphicl_utils.prompts import extensions
@@ -157,7 +157,8 @@ class Task(ABC):
         """Return the same task with some arguments changed."""
         task = type(self)(changes.pop("graph", self.graph), **{**self.arguments, **changes})
         same_vectors = task.graph is self.graph and task._embedding_name == self._embedding_name
-        if same_vectors and "embeddings" in vars(self):
+        # Tuned on one split's edges, GIA's vectors would give away another's held-out edges.
+        if same_vectors and not is_gia(self.settings.embeddings) and "embeddings" in vars(self):
             task.embeddings = self.embeddings
         return task
 

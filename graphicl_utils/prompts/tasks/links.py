@@ -26,10 +26,16 @@ from .given import given_pairs
 class LinkPrediction(Task):
     """Predict whether two nodes are linked. Items are (source, target) pairs of node indices.
 
-    `negatives="hard"` draws non-edges two hops apart. `train_share` keeps that share of the labelled
-    training pairs; `setting="semi-supervised"` keeps 5%. `pairs` gives your own, as a DataFrame or a file
-    laid out as `task.pairs`. For the other settings, such as `seed`, `split_seed`, `embeddings` and
-    `selectors`, see docs/api.md.
+    Args:
+        negatives: "hard" draws non-edges two hops apart, in place of "uniform" ones.
+        train_share: keep this share of the labelled training pairs. `setting="semi-supervised"` keeps 5%.
+        pairs: your own split, as a DataFrame or a file with the columns source, target, linked and split.
+            Numbers are positions in `graph.nodes` unless they fit the ids better; columns named source_id
+            and target_id always hold ids.
+        settings: those of `gi.NodeClassification`, from `split_seed` on. `max_demonstrations` is 3.
+
+    >>> gi.LinkPrediction(gi.load("toy"), embeddings="tfidf")
+    <LinkPrediction on toy: 112 train, 6 valid, 14 test; 49 templates>
     """
 
     kind = "link"

@@ -22,12 +22,26 @@ from .given import given_split
 
 
 class NodeClassification(Task):
-    """Predict each node's class. Items are node indices.
+    """Predict each node's class. Items are node indices, listed in `train`, `valid` and `test`.
 
-    `shots` keeps that many training nodes of each class; `setting="semi-supervised"` keeps as many as the
-    paper does. `split` gives your own {"train": ..., "valid": ..., "test": ...}, of indices, ids or
-    masks. `descriptions` says what each class is about, for templates with +D. For the other settings,
-    such as `seed`, `split_seed`, `embeddings` and `selectors`, see docs/api.md.
+    Args:
+        shots: keep this many training nodes of each class.
+        split: your own {"train": ..., "valid": ..., "test": ...} of ids (as text), indices or masks.
+        descriptions: what each class is about, as {class: text}, for codes with +D and the wordings v2 and v3.
+        split_seed, seed: the seeds of the split, and of samples and random selection. Both are 0.
+        setting: "semi-supervised" keeps the paper's few labels: 20 a class, or 300 on the Amazon graphs.
+        max_neighbors, max_demonstrations: the most neighbours, and global demonstrations, shown. Both are 6.
+        exclude_neighbors: False lets a neighbour that is shown be a demonstration too.
+        text: "full" shows the bodies of neighbours and demonstrations, and not only their titles.
+        embeddings: a sentence-transformers model, "bert", "tfidf", a matrix or a .npy file, for similarity.
+        wording: "v1" (the default), "v2", "v3", your own TOML file, or a dictionary of its keys.
+        selectors, components, transform: your own functions, which `gi.ideas` explains.
+        order, class_order: "reversed" or "random". Items also take "best-first" and "best-last", classes a list.
+        ablation: "random-neighbors" shows strangers as neighbours; "shuffled-labels" permutes the labels.
+        preset: "paper" gives full texts and generated answers, and prints what still differs from the paper.
+
+    >>> gi.NodeClassification(gi.load("toy"), embeddings="tfidf")
+    <NodeClassification on toy: 16 train, 4 valid, 12 test; 55 templates>
     """
 
     kind = "node"
