@@ -1,4 +1,4 @@
-"""Measure every baseline on a dataset's test items, and save the predictions if asked."""
+"""Measure every baseline without an LLM on a dataset's test items, and save the predictions if asked."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from typing import Any
 
 import graphicl_utils as gi
 from graphicl_utils.baselines import METHODS
+from graphicl_utils.baselines.graph_llms import SYSTEMS
 from graphicl_utils.runs.results import Results
 
 VOTES = {"node": ["XXGS", "1'SXX", "2'SXX"], "link": ["XXGS"]}
@@ -19,7 +20,7 @@ VOTES = {"node": ["XXGS", "1'SXX", "2'SXX"], "link": ["XXGS"]}
 
 def calls(kind: str, args: argparse.Namespace) -> Iterator[tuple[str, dict[str, Any]]]:
     for name, method in METHODS.items():
-        if kind not in method.kinds or (kind == "link" and name in ("mlp", "revgat")):
+        if kind not in method.kinds or name in SYSTEMS or (kind == "link" and name in ("mlp", "revgat")):
             continue
         if "template" in method.options:
             yield name, {"template": VOTES[kind]}

@@ -1,10 +1,10 @@
 """In-context learning on text-attributed graphs, after the paper GraphICL.
 
-import graphicl_utils as gi
+Each name's docstring is its reference, as in `gi.sweep?`. Their examples begin from these lines:
 
-task = gi.NodeClassification(gi.load("cora"))
-results = gi.sweep(task, gi.connect("local:HuggingFaceTB/SmolLM2-135M-Instruct"), n=20)
-gi.heat_map(results, baseline=0.85)
+>>> import graphicl_utils as gi
+>>> task = gi.NodeClassification(gi.load("toy"), embeddings="tfidf")
+>>> llm = gi.connect("local:HuggingFaceTB/SmolLM2-135M-Instruct")
 """
 
 from __future__ import annotations

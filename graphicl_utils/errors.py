@@ -16,7 +16,12 @@ from types import ModuleType
 
 
 class GraphICLError(Exception):
-    """Base class of every error that the kit raises on purpose."""
+    """Base class of every error that the kit raises on purpose.
+
+    >>> gi.NodeClassification(task.graph, text="ful")
+    Traceback (most recent call last):
+    graphicl_utils.errors.SettingError: text cannot be 'ful'. Did you mean 'full'? Choose from 'short', 'full'.
+    """
 
 
 class SettingError(GraphICLError, ValueError):
@@ -40,7 +45,11 @@ class MissingDependencyError(GraphICLError, ImportError):
 
 
 class GraphICLWarning(UserWarning):
-    """Something that affects a result, though the work went on."""
+    """Something that affects a result, though the work went on.
+
+    >>> import warnings
+    >>> warnings.simplefilter("error", gi.GraphICLWarning)  # Stop at the first one.
+    """
 
 
 def warn(message: str) -> None:

@@ -14,7 +14,7 @@ from graphicl_utils.prompts.tasks import Task, check_task
 from graphicl_utils.runs.plan import check_items
 from graphicl_utils.runs.results import Results
 
-from . import controls, linear, voting
+from . import controls, graph_llms, linear, voting
 from .problem import Job
 
 __all__ = ["baseline"]
@@ -25,6 +25,8 @@ class Method(NamedTuple):
 
     run: Callable[..., Results]
     kinds: tuple[str, ...] = ("node", "link")
+    transfers: tuple[str, ...] = ()
+    """The kinds of task for which it can learn on other graphs."""
 
     @property
     def options(self) -> list[str]:
@@ -32,11 +34,21 @@ class Method(NamedTuple):
         return list(inspect.signature(self.run).parameters)[1:]
 
 
-def _network(job: Job, seeds: int | Iterable[int], features: Source = "bow", **settings: Any) -> Results:
+class _Unset(int):
+    """A default that can be told from the same number given on purpose."""
+
+
+_SEEDS = _Unset(3)
+
+
+def _network(
+    job: Job, seeds: int | Iterable[int] = 3, features: Source | None = None, **settings: Any
+) -> Results:
     require("torch_geometric", f'{job.method} ("logistic-neighbors" does not)', "gnn")
     from .training import train
 
-    return train(job, seeds, features, settings)
+    usual = "sbert" if job.train_on else "bow"
+    return train(job, seeds, usual if features is None else features, settings)
 
 
 METHODS = {
@@ -47,7 +59,11 @@ METHODS = {
     "text-similarity": Method(lambda job, features="tfidf": job.solve(controls.cosine, features), ("link",)),
     "logistic": Method(lambda job, features="bow": job.solve(linear.logistic, features)),
     "logistic-neighbors": Method(lambda job, features="bow": job.solve(linear.logistic_neighbors, features)),
-    **dict.fromkeys(["mlp", "gcn", "sage", "revgat"], Method(_network)),
+    **dict.fromkeys(["mlp", "gcn", "sage", "revgat"], Method(_network, transfers=("link",))),
+    **{
+        name: Method(graph_llms.run, system.kinds, system.kinds)
+        for name, system in graph_llms.SYSTEMS.items()
+    },
 }
 
 
@@ -60,17 +76,30 @@ def baseline(
     n: int | None = None,
     on: str = "test",
     items: Iterable[Item] | None = None,
-    seeds: int | Iterable[int] = 3,
+    seeds: int | Iterable[int] = _SEEDS,
     llm: LLM | None = None,
+    train_on: Task | Iterable[Task] | None = None,
     **settings: Any,
 ) -> Results:
-    """Predict the items that `gi.sweep` would, given the same `n`, `on` or `items`, with no LLM.
+    """Predict the items that `gi.sweep` would, given the same `n`, `on` or `items`, by another method.
 
     Controls: "vote" (of the labels that `template` shows, once fitted to `llm` if given), "majority",
     "label-propagation" for nodes, and "common-neighbors" and "text-similarity" for links.
     Trained: "logistic", "logistic-neighbors", and the networks "mlp", "gcn", "sage" and "revgat".
-    `features` is "bow", "tfidf", "sbert", "bert", a model's name, a .npy file or a matrix.
-    A network gives one run for each of `seeds` (a count or a list), and takes `settings` such as `hidden`.
+    Graph LLMs: "llaga-nd", "llaga-ho", "graphprompter", "graphgpt" and, for nodes, "graphtranslator".
+
+    Args:
+        features: "bow", "tfidf", "sbert", "bert", "gia", a model's name, a .npy file or a matrix.
+        seeds: a count or a list, with a run for each. Networks have three by default, and graph LLMs one.
+        train_on: tasks on other graphs, to learn from in place of this one. Graph LLMs take it, and
+            networks for links.
+        settings: a network's or a graph LLM's, such as `hidden`; docs/baselines.md lists them. A graph LLM
+            also takes `model`, a local model or its name, and `shuffled=True`, the control that gives each
+            node another's graph tokens.
+
+    >>> task = gi.NodeClassification(gi.load("toy"), embeddings="tfidf")
+    >>> gi.baseline(task, "vote", template="1'SXX", n=5)
+    <Results: toy, live, 5 items, 1 template>
     """
     check_task(task)
     suited = [name for name, known in METHODS.items() if task.kind in known.kinds]
@@ -82,8 +111,12 @@ def baseline(
     )
     if "settings" not in taken and (unused := [name for name in options if name not in taken]):
         raise SettingError(f"The baseline {method} takes no {unused[0]}=. Leave it out.")
-    if "seeds" in taken:  # It has a default, so a method with no randomness cannot refuse it.
+    if "seeds" in taken and seeds is not _SEEDS:  # A method with no randomness ignores it.
         options["seeds"] = seeds
+    sources = list(train_on) if isinstance(train_on, Iterable) else [] if train_on is None else [train_on]
+    if sources and task.kind not in METHODS[method].transfers:
+        able = ", ".join(name for name in suited if task.kind in METHODS[name].transfers)
+        raise SettingError(f"{method} cannot learn a {task.kind} task on other graphs. These can: {able}.")
     if not (asked := task.sample(n, on) if items is None else check_items(task, items, n, on)):
         raise SettingError("There is nothing to predict. Give at least one item.")
-    return METHODS[method].run(Job(task, method, asked, on), **options)
+    return METHODS[method].run(Job(task, method, asked, on, sources), **options)

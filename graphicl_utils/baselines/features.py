@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from graphicl_utils.datasets.embeddings import ALIASES, Matrix, Source, embed, embedding_name, is_name
+from graphicl_utils.datasets.embeddings import ALIASES, Matrix, Source, embed, embedding_name, is_gia, is_name
 from graphicl_utils.datasets.graph import TextGraph
 from graphicl_utils.errors import DataError, check_choice, warn
 from graphicl_utils.prompts.tasks import Task
@@ -28,9 +28,11 @@ def node_features(task: Task, source: Source) -> tuple[Matrix, str]:
         return unit_rows(embed(graph, source)), embedding_name(graph, source)
     name = str(source)
     # Without this, a mistyped "bow" would be looked for on Hugging Face.
-    if "/" not in name and "\\" not in name:
+    if "/" not in name and "\\" not in name and not is_gia(name):
         check_choice(
-            'features (if not a matrix, a .npy file or an "owner/model")', name, ["bow", "tfidf", *ALIASES]
+            'features (if not a matrix, a .npy file or an "owner/model")',
+            name,
+            ["bow", "tfidf", "gia", *ALIASES],
         )
     return unit_rows(bag_of_words(graph) if name == "bow" else embed(graph, name)), name
 

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from graphicl_utils.datasets.embeddings import Matrix, Source
+from graphicl_utils.datasets.embeddings import Matrix, Source, is_gia, is_name
 from graphicl_utils.datasets.graph import NodeIds, TextGraph
-from graphicl_utils.errors import SettingError
-from graphicl_utils.prompts.tasks import LinkPrediction, Task
+from graphicl_utils.datasets.hashing import digest
+from graphicl_utils.errors import SettingError, check_count
+from graphicl_utils.prompts.tasks import LinkPrediction, Task, check_task
 from graphicl_utils.runs.results import Results
 
 from .features import node_features
@@ -30,6 +33,8 @@ class Fit(NamedTuple):
 
     predicted: NodeIds
     chosen: dict[str, Any]
+    scores: NDArray[Any] | None = None
+    """Each item's log-probability of each class, if the method has one."""
 
 
 @dataclass(frozen=True)
@@ -44,11 +49,32 @@ class Problem:
     asked: NodeIds
     features: Matrix = None
     seed: int = 0
+    sources: tuple[Problem, ...] = ()
+    """Other graphs' problems. If there are any, they alone have examples to learn from."""
 
     @classmethod
     def of(cls, task: Task, asked: list[Any]) -> Problem:
         known = _examples(task, "train"), _examples(task, "valid")
         return cls(task.visible, task.kind == "link", len(task.classes), *known, np.array(asked))
+
+    def joined(self) -> Problem:
+        """Return one problem in which the sources' graphs stand after this one, with no edge between them."""
+        if not self.sources:
+            return self
+        parts = [self, *self.sources]
+        placed = list(zip(parts, np.cumsum([0, *(len(part.graph) for part in parts[:-1])]), strict=True))
+        nodes = pd.concat([part.graph.nodes[["title"]] for part in parts])
+        graph = TextGraph(nodes, np.concatenate([part.graph.edges + first for part, first in placed]))
+
+        def pooled(name: str) -> Examples:
+            moved = [
+                (getattr(part, name).items + first, getattr(part, name).labels) for part, first in placed
+            ]
+            return Examples(*map(np.concatenate, zip(*moved, strict=True)))
+
+        # Each graph is centred on its own, so that the target has no say in what the sources teach.
+        features = np.concatenate([part.features - part.features.mean(axis=0) for part in parts])
+        return replace(self, graph=graph, train=pooled("train"), valid=pooled("valid"), features=features)
 
     @property
     def majority(self) -> int:
@@ -63,6 +89,7 @@ class Job(NamedTuple):
     method: str
     items: list[Any]
     on: str
+    train_on: Sequence[Task] = ()
 
     def solve(
         self,
@@ -73,18 +100,61 @@ class Job(NamedTuple):
         **facts: Any,
     ) -> Results:
         """Run `fit` once for each seed (by default, the task's). `facts` join each run's record."""
-        task, problem, runs = self.task, Problem.of(self.task, self.items), []
-        if learns and not len(problem.train.items):
+        task, runs = self.task, []
+        if self.train_on:
+            facts |= self._check_sources(features)
+        problems = [Problem.of(task, self.items), *(Problem.of(other, []) for other in self.train_on)]
+        if learns and not all(len(problem.train.items) for problem in problems[1:] or problems):
             raise SettingError(f"{self.method} learns from training items, and there are none. Raise shots=.")
+        for at, owner in enumerate([task, *self.train_on] if features is not None else []):
+            matrix, name = node_features(owner, features)
+            problems[at] = replace(problems[at], features=matrix)
         if features is not None:
-            matrix, facts["model"] = node_features(task, features)
-            problem = replace(problem, features=matrix)
+            facts["features" if "model" in facts else "model"] = name
+        if self.train_on:
+            nothing = Examples(*(part[:0] for part in problems[0].train))
+            problems[0] = replace(problems[0], train=nothing, valid=nothing)
         for seed in seeds or [task.settings.seed]:
-            codes, chosen = fit(replace(problem, seed=seed))
+            target, *sources = (replace(problem, seed=seed) for problem in problems)
+            began = time.process_time()
+            codes, chosen, scores = fit(replace(target, sources=tuple(sources)))
+            facts |= {
+                "on": self.on,
+                "seed": seed,
+                "chosen": {"seconds": time.process_time() - began, **chosen},
+            }
             predicted = [task.classes[code] for code in codes]
-            facts |= {"on": self.on, "seed": seed, "chosen": chosen}
             runs.append(Results.from_predictions(task, self.items, predicted, self.method, **facts))
+            if scores is not None:
+                runs[-1].predictions["scores"] = pd.Series(scores.tolist(), dtype=object)
         return Results.merge(runs)
+
+    def _check_sources(self, features: Source) -> dict[str, str]:
+        """Refuse what cannot be called training elsewhere, and return what a record says of it."""
+        for other in self.train_on:
+            check_task(other)
+            if other.kind != self.task.kind:
+                raise SettingError(
+                    f"train_on= takes {self.task.kind} tasks here, and one is a {other.kind} task."
+                )
+            if other.graph.texts() == self.task.graph.texts():
+                raise SettingError(
+                    f"train_on= takes other graphs, and {other.graph.name} is the one being tested: "
+                    "its training items could be this task's test items."
+                )
+        if not is_name(features) or is_gia(features) or features in ("bow", "tfidf"):
+            raise SettingError('train_on= needs features that mean the same in every graph, such as "sbert".')
+        names = " + ".join(other.graph.name for other in self.train_on)
+        return {"trained_on": names, "training_tasks": digest([t.describe() for t in self.train_on])[:16]}
+
+
+def seed_list(seeds: int | Iterable[int]) -> list[int]:
+    """Read `seeds=`, which is a count or a list."""
+    if isinstance(seeds, str) or not isinstance(seeds, Iterable):
+        seeds = range(check_count("seeds (if not a list)", seeds))
+    if not (listed := list(dict.fromkeys(check_count("A seed", seed, minimum=0) for seed in seeds))):
+        raise SettingError("seeds= is empty. Give a count, or a list of seeds.")
+    return listed
 
 
 def _examples(task: Any, part: str) -> Examples:

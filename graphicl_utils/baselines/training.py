@@ -16,12 +16,12 @@ from tqdm.auto import tqdm
 
 from graphicl_utils.datasets.embeddings import Matrix, Source
 from graphicl_utils.datasets.graph import NodeIds, pair_keys
-from graphicl_utils.errors import SettingError, check_choice, check_count
+from graphicl_utils.errors import SettingError, check_choice
 from graphicl_utils.runs.results import Results
 
 from .features import unit_rows
 from .networks import Recipe, SparseRows, make_network
-from .problem import Fit, Job, Problem, best_threshold
+from .problem import Fit, Job, Problem, best_threshold, seed_list
 
 FOR_LINKS: dict[str, Any] = {"dropout": 0.2, "weight_decay": 0.0}
 HIDDEN_SHARE = 0.3
@@ -88,10 +88,7 @@ def train(job: Job, seeds: int | Iterable[int], features: Source, settings: dict
     for name in settings:
         check_choice(f"A setting of {job.method}", name, asdict(Recipe()))
     recipe = Recipe(**(FOR_LINKS if job.task.kind == "link" else {}) | settings)
-    if isinstance(seeds, str) or not isinstance(seeds, Iterable):
-        seeds = range(check_count("seeds (if not a list)", seeds))
-    if not (listed := list(dict.fromkeys(check_count("A seed", seed, minimum=0) for seed in seeds))):
-        raise SettingError("seeds= is empty. Give a count, or a list of seeds.")
+    listed = seed_list(seeds)
     facts: dict[str, Any] = {"recipe": asdict(recipe), "selection_seed": job.task.settings.seed}
     device = "cuda" if torch.cuda.is_available() else "cpu"
     # The fork leaves the user's own random numbers as they were.
@@ -108,6 +105,7 @@ def train(job: Job, seeds: int | Iterable[int], features: Source, settings: dict
 def _fit(method: str, recipe: Recipe, device: str, problem: Problem) -> Fit:
     """Return the predictions of the epoch that did best on validation, or of the last if there is none."""
     torch.manual_seed(problem.seed)
+    problem = problem.joined()
     goal, valid = (Links if problem.links else Nodes)(problem, device), problem.valid
     features = _tensors(problem.features, device)
     outputs = recipe.hidden if problem.links else problem.classes
@@ -116,21 +114,24 @@ def _fit(method: str, recipe: Recipe, device: str, problem: Problem) -> Fit:
     best: tuple[float, ...] = ()
     chosen: dict[str, Any] = {}
     name = f"{method}, seed {problem.seed}"
-    for epoch in tqdm(range(1, recipe.epochs + 1), name, unit="epoch", leave=False, delay=3):
-        edges, items, labels = goal.lesson()
-        optimizer.zero_grad()
-        goal.loss(network.train()(features, edges), items, labels).backward()
-        optimizer.step()
-        with torch.no_grad():
-            output = network.eval()(features, goal.edges)
-        if not len(valid.items):
-            kept, chosen = output, {"epoch": epoch}
-            continue
-        accuracy = float((goal.predict(output, valid.items) == valid.labels).mean())
-        if (merit := (accuracy, -float(goal.loss(output, *valid)))) > best:
-            best, kept, chosen = merit, output, {"epoch": epoch, "valid_accuracy": accuracy}
-        elif epoch - chosen["epoch"] >= recipe.patience:
-            break
+    with tqdm(desc=name, total=recipe.epochs, unit="epoch", leave=False, delay=3) as bar:
+        for epoch in range(1, recipe.epochs + 1):
+            bar.update()
+            edges, items, labels = goal.lesson()
+            optimizer.zero_grad()
+            goal.loss(network.train()(features, edges), items, labels).backward()
+            optimizer.step()
+            with torch.no_grad():
+                output = network.eval()(features, goal.edges)
+            if not len(valid.items):
+                kept, chosen = output, {"epoch": epoch}
+                continue
+            accuracy = float((goal.predict(output, valid.items) == valid.labels).mean())
+            if (merit := (accuracy, -float(goal.loss(output, *valid)))) > best:
+                best, kept, chosen = merit, output, {"epoch": epoch, "valid_accuracy": accuracy}
+            elif epoch - chosen["epoch"] >= recipe.patience:
+                break
+        bar.total = bar.n  # In a notebook, a bar that stops short stays on the screen in red.
     return Fit(goal.predict(kept, problem.asked), {**chosen, "device": device})
 
 

@@ -47,13 +47,20 @@ def load(
 ) -> TextGraph:
     """Return a dataset, downloading and preparing it the first time.
 
+    The numbers of nodes, edges and classes are always checked, and so is any checksum that the kit knows. A
+    download that fails is renamed to `*.rejected` and fetched again next time. `graph.info` gives the citation
+    and terms, and its `notes` say which source was read and which files had no checksum.
+
     Args:
         name: cora, pubmed, arxiv, products, sports, computers, photo, children, history or arxiv-2023;
             or scipy-docs or toy, which need no download.
-        source: one release, such as "tape". By default the first that can be had.
-        verify: False accepts files with other checksums. Counts are checked either way.
+        source: one release, such as "tape". By default the first that can be had, and one on this computer first.
+        verify: False accepts files with other checksums.
         directed: keep who cites whom, in `graph.arcs`. Only cora, pubmed, arxiv and scipy-docs record it.
         path: your own copy of a publisher's file, such as TAPE's pubmed.json, or a folder of such files.
+
+    >>> gi.load("toy")
+    <TextGraph toy: 32 posts, 66 edges (link), 4 classes, 32 labelled>
     """
     dataset = _find(name)
     sources = _sources(dataset, source, directed)

@@ -68,9 +68,10 @@ class Fetcher:
         if not (path.is_file() and path.is_relative_to(self.folder)):
             return ""
         try:
-            return f" (renamed to {path.replace(path.with_name(f'{path.name}.rejected')).name})"
+            rejected = path.replace(path.with_name(f"{path.name}.rejected"))
         except OSError:
             return " (delete it)"
+        return f" (renamed to {rejected.name}; to try it again, restore its name)"
 
     def _fault(self, file: File, path: Path) -> str | None:
         from pooch import file_hash

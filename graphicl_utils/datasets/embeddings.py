@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,16 +30,51 @@ Source = str | os.PathLike[str] | Matrix
 
 
 def embed(graph: TextGraph, source: Source = DEFAULT_EMBEDDINGS) -> Matrix:
-    """Return one row per node, from a model's name, "bert", "tfidf", a .npy file or a matrix."""
+    """Return one row per node, from a model's name, "bert", "tfidf", "gia", a .npy file or a matrix.
+
+    "gia" tunes the default encoder on the graph's edges first, and "gia:MODEL" another.
+    """
     if not is_name(source):
         return given_matrix(graph, source)
     if source == "tfidf":
         with waiting("Computing TF-IDF vectors"):
             return _tfidf(graph.texts())
-    return _encode(graph.texts(), ALIASES.get(str(source), str(source)))
+    name = _stored_name(graph, source)
+    if not is_gia(source):
+        return _encode(graph.texts(), name, lambda: load_encoder(name))
+
+    def tuned() -> Any:
+        untuned, encoder = embed(graph, _base(source)), load_encoder(_base(source))
+        from .gia import tune
+
+        return tune(encoder, graph, _tfidf(graph.texts()), untuned, name)
+
+    return _encode(graph.texts(), name, tuned)
 
 
-def is_name(source: Source) -> bool:
+def is_gia(source: Source) -> bool:
+    """Say whether `source` names vectors that are tuned here, and so depend on the graph's edges."""
+    return is_name(source) and source.partition(":")[0] == "gia"
+
+
+def unlabelled_fingerprint(graph: TextGraph) -> str:
+    """Return a digest of the texts and edges alone."""
+    return graph.replace(nodes=graph.nodes[["title", "body"]], classes=[], arcs=None).fingerprint()
+
+
+def _base(source: str) -> str:
+    name = source.partition(":")[2] or "sbert"
+    return ALIASES.get(name, name)
+
+
+def _stored_name(graph: TextGraph, source: str) -> str:
+    """Return what a model's vectors are kept under, beside the texts."""
+    if is_gia(source):
+        return digest("gia", _base(source), unlabelled_fingerprint(graph))
+    return ALIASES.get(source, source)
+
+
+def is_name(source: Source) -> TypeGuard[str]:
     """Say whether `source` names a method, rather than giving the vectors."""
     return isinstance(source, str) and not source.endswith(".npy")
 
@@ -47,9 +83,7 @@ def is_ready(graph: TextGraph, source: Source = DEFAULT_EMBEDDINGS) -> bool:
     """Say whether `embed` can answer without running a model."""
     if not is_name(source) or source == "tfidf":
         return True
-    return all(
-        path.is_file() for path, _ in chunk_files(graph.texts(), ALIASES.get(str(source), str(source)))
-    )
+    return all(path.is_file() for path, _ in chunk_files(graph.texts(), _stored_name(graph, source)))
 
 
 def embedding_name(graph: TextGraph, source: Source) -> str:
@@ -109,12 +143,12 @@ def load_encoder(model: str) -> Any:
     return load_cached_first(model, lambda **where: library.SentenceTransformer(model, **where))
 
 
-def _encode(texts: list[str], model: str) -> NDArray[np.float32]:
+def _encode(texts: list[str], model: str, load: Callable[[], Any]) -> NDArray[np.float32]:
     from tqdm.auto import tqdm
 
     chunks = chunk_files(texts, model)
     if missing := [(path, chunk) for path, chunk in chunks if _read(path, len(chunk)) is None]:
-        encoder = load_encoder(model)
+        encoder = load()
         done = len(texts) - sum(len(chunk) for _, chunk in missing)
         with tqdm(
             total=len(texts), initial=done, desc="Embedding texts", unit="node", leave=False

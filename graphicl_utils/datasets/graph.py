@@ -61,6 +61,10 @@ class TextGraph:
 
     `arcs` is None unless direction or edge text was kept. Then it is a DataFrame with the columns source
     and target (node indices) and text (such as "cites"). An arc between nodes that no edge joins is dropped.
+
+    >>> graph = gi.TextGraph(task.graph.nodes.head(3), [(1, 0), (0, 1), (2, 2)])
+    >>> graph.edges.tolist()
+    [[0, 1]]
     """
 
     def __init__(

@@ -24,3 +24,19 @@ def nodes(graph):
 @pytest.fixture
 def links(graph):
     return gi.LinkPrediction(graph, embeddings="tfidf")
+
+
+@pytest.fixture
+def notebook_bars(monkeypatch):
+    """Draw training's bars as Jupyter does, and collect them."""
+    from tqdm.notebook import tqdm
+
+    bars = []
+
+    def draw(*arguments, **options):
+        bars.append(tqdm(*arguments, **options | {"disable": False}))
+        return bars[-1]
+
+    for module in ("baselines.training", "datasets.trainer"):
+        monkeypatch.setattr(f"graphicl_utils.{module}.tqdm", draw)
+    return bars

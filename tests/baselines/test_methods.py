@@ -7,11 +7,13 @@ import pytest
 import graphicl_utils as gi
 from graphicl_utils.baselines import METHODS, Method, linear
 from graphicl_utils.baselines.features import bag_of_words
+from graphicl_utils.baselines.graph_llms import SYSTEMS
 from tests.baselines.helpers import NETWORKS, accuracy, predicted, run
 from tests.fakes import FakeLLM
 
-FOR_NODES = [name for name, method in METHODS.items() if "node" in method.kinds and name != "vote"]
-FOR_LINKS = [name for name, method in METHODS.items() if "link" in method.kinds and name != "vote"]
+OWN = {name: method for name, method in METHODS.items() if name not in ("vote", *SYSTEMS)}
+FOR_NODES = [name for name, method in OWN.items() if "node" in method.kinds]
+FOR_LINKS = [name for name, method in OWN.items() if "link" in method.kinds]
 
 
 @pytest.mark.parametrize("method", ["logistic-neighbors", "label-propagation", "gcn", "sage", "revgat"])
@@ -115,7 +117,7 @@ def test_logistic_regression_needs_no_extra(nodes, monkeypatch):
         ("logistic", {"template": "XXGS"}, "takes no template="),
         ("logistic", {"hidden": 8}, "takes no hidden="),
         ("logistic", {"features": "BoW"}, "Did you mean 'bow'"),
-        ("logistic", {"features": "gia"}, r"\.npy"),
+        ("logistic", {"features": "giant"}, r"\.npy"),
         ("logistic", {"features": np.ones((3, 3))}, "180 nodes"),
         ("majority", {"items": []}, "at least one item"),
         ("majority", {"items": range(180)}, "not a test item"),

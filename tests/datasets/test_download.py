@@ -245,6 +245,12 @@ def test_unknown_names(name, message):
         gi.load(name)
 
 
+def test_the_prepare_command_takes_a_copy_of_ones_own(publish, server):
+    publish()
+    assert main(["prepare", "demo", "--path", str(server.folder / "demo")]) == 0
+    assert datasets.available("demo") and not server.asked
+
+
 def test_the_prepare_command_goes_on_after_a_failure(publish, capsys):
     publish()
     assert main(["prepare", "history", "demo"]) == 1

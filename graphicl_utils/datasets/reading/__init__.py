@@ -53,17 +53,24 @@ def read_graph(
     directed: bool | Mapping[str, str] = False,
     edge_text: str | None = None,
 ) -> TextGraph:
-    """Read a graph whose nodes have text.
+    """Read a graph whose nodes have text. Your files are never changed, and no code in them is run.
 
-    `nodes` is a table (CSV, TSV, Excel, Parquet or JSON Lines, gzipped or not, or a DataFrame), or a whole
-    graph: GraphML, GEXF, GML, node-link JSON, a NetworkX graph or a `.pt` release. `edges` is a table or a
-    list of pairs of ids. Leave it out if the nodes come with edges, a column of neighbours or a sheet of edges.
+    Columns are found by their usual names (id, title, text or abstract, label or category, split, neighbors,
+    source and target), whatever their letter case. Ids are text, so 7 is not 007. Labels that differ only in
+    case, spacing or a final full stop are one class.
 
     Args:
+        nodes: a table (CSV, TSV, Excel, Parquet, JSON or JSON Lines, gzipped or not, or a DataFrame), or a whole
+            graph: GraphML, GEXF, GML, node-link JSON, a NetworkX graph, or a `.pt` file as LLaGA, Graph-COM,
+            Graph-LLM, LLMNodeBed and GLBench publish them.
+        edges: a table, or a list of pairs of ids, which may be empty. Leave it out if the nodes come with
+            edges, a column of neighbours (such as "[1, 2]" or "a; b") or a sheet of edges.
         id, title, text, label, split, neighbors: columns of the nodes, where their names are unusual.
-            `text` may list several. False ignores a column that would be found.
-        source, target: columns of the edges.
-        classes: the class names in order, or a dictionary from labels as written to class names.
+            `text` may list several. False ignores a column that would be found. A label column whose values
+            mostly differ, as Gephi's captions do, is taken for the classes only if `label` names it.
+        source, target: columns of the edges; by default the first two, if no name is familiar.
+        classes: the class names in order, or a dictionary from labels as written to class names. A graph with
+            no labels needs it, and [] suits link prediction alone.
         missing: labels that mean no label, such as "NA". An empty cell always does.
         dangling: "drop" leaves out edges to unknown nodes, which are otherwise an error.
         name: what results and figures call the graph.
@@ -74,6 +81,9 @@ def read_graph(
         directed: keep each edge's direction, in `graph.arcs`. True words it "links to" and "is linked from";
             a dictionary gives your own words and their reverse, as in {"depends on": "is needed by"}.
         edge_text: a column of the edges whose text is kept in `graph.arcs`, as the words for that edge.
+
+    >>> gi.read_graph(task.graph.nodes, [(0, 1), (1, 2)], name="board", noun="post")
+    <TextGraph board: 32 posts, 2 edges (link), 4 classes, 32 labelled>
     """
     check_choice("dangling", dangling, ("error", "drop"))
     if not (noun and relation) or not all(isinstance(w, str) for w in (noun, nouns, relation, description)):
@@ -90,7 +100,7 @@ def read_graph(
         wanted = columns.wanted("nodes", [*choices.values(), neighbors, *texts])
         table = as_table(nodes, wanted, sheet, encoding)
     if table.edges and edges is not None:
-        raise SettingError(f"There are edges in {table.name} already. Leave out edges=.")
+        raise SettingError(f"{table.name} is a whole graph, with its own list of edges. Leave out edges=.")
     if classes is None and label is None and isinstance(table.facts.get("classes"), list | tuple):
         classes = table.facts["classes"]
     choices["neighbors"] = neighbors if not table.edges and (neighbors or edges is None) else False

@@ -115,7 +115,7 @@ def _ends(sources: Any, targets: Any, rows: Any) -> pd.DataFrame:
 
 
 def _items(cell: str) -> list[str]:
-    if cell in ("NA", "nan", "NaN", "None", "null", "NULL"):  # how programs write an empty cell
+    if cell in ("NA", "nan", "NaN", "None", "null", "NULL", "set()"):  # how programs write an empty cell
         return []
     inner = cell[1:-1] if cell[:1] + cell[-1:] in ("[]", "()", "{}") else cell
     # JSON, Python and NumPy all quote their items; only NumPy leaves out the commas.

@@ -24,6 +24,8 @@ from .table import HEAD, Row, Table, Wanted, as_text, filled, from_frame, from_r
 
 XML = re.compile(rb"[\xef\xbb\xbf\xfe\xff\s]*<(\?xml|!--|!DOCTYPE|graphml|gexf)")
 JSON = re.compile(r'\s*(\[\s*)?\{\s*["}]')
+ARRAY = re.compile(r"\s*\[(?=\s*[\[{])")
+VALUE = re.compile(r"[^\s,]")
 GML = re.compile(r"(\s*(Creator|Version|#).*\n)*\s*graph\s*\[")
 
 
@@ -102,32 +104,43 @@ def _json(text: str, name: str, wanted: Wanted) -> Table:
     depths = raw.openings(text, name)
     if re.match(r"\s*\{", text) and (depths == 1).sum() == 1 and re.search(r'"nodes"\s*:\s*\[', text):
         return networks.read_node_link(text, name, (depths == 3).sum())
-    decoder = json.JSONDecoder(parse_float=str, parse_int=str)  # an id such as 2304.10 is not a number
-    gap = re.compile(r"[\s,]*")
-    records, lines, line, counted = [], [], 1, 0
-    # An array of records is read as JSON Lines are, one record at a time, to know each one's line.
-    array = re.match(r"\s*\[(?=\s*[\[{])", text)
-    check_limit(name, (depths == (2 if array else 1)).sum(), wanted.kind)
-    at, end = (array.end(), len(text.rstrip().removesuffix("]"))) if array else (0, len(text))
-    while (at := gap.match(text, at).end()) < end:  # type: ignore[union-attr]
-        line, counted = line + text.count("\n", counted, at), at
-        try:
-            record, at = decoder.raw_decode(text, at)
-        except ValueError as error:
-            raise DataError(
-                f"{name}, line {line}: this is not JSON ({error}): {text[at : at + 30]!r}\nWrite one object a line."
-            ) from error
+    count = (depths == (2 if ARRAY.match(text) else 1)).sum()
+    check_limit(name, count, wanted.kind)
+    records, lines = [], []
+    for line, record in _json_values(text, name):
         if isinstance(record, list) and wanted.kind == "edges":
             record = dict(zip(("source", "target"), record, strict=False))
         if not isinstance(record, dict):
             raise DataError(f"{name}, line {line}: write one object a line, with a key for each column.")
+        # DataFrame.to_json writes one object, which holds the columns.
+        if count == 1 and wanted.score(record) and all(isinstance(v, dict | list) for v in record.values()):
+            with raw.parsing(f"{name} is not a table", "Write one object a line."):
+                return from_frame(pd.DataFrame(record, dtype=object), name, wanted)
         records.append({key: as_text(value) for key, value in record.items()})
         lines.append(line)
     cells = pd.DataFrame(records, lines, dtype="str").dropna(how="all")
     return Table(name, [str(key).strip() for key in cells.columns], cells)
 
 
+def _json_values(text: str, name: str) -> Iterator[tuple[int, Any]]:
+    """Yield each value of JSON Lines, or of an array, with the line that it starts on."""
+    decoder = json.JSONDecoder(parse_float=str, parse_int=str)  # an id such as 2304.10 is not a number
+    array, line, counted = ARRAY.match(text), 1, 0
+    at, end = (array.end(), len(text.rstrip().removesuffix("]"))) if array else (0, len(text))
+    while start := VALUE.search(text, at, end):
+        line, counted = line + text.count("\n", counted, start.start()), start.start()
+        try:
+            value, at = decoder.raw_decode(text, counted)
+        except ValueError as error:
+            raise DataError(
+                f"{name}, line {line}: this is not JSON ({error}): {text[counted : counted + 30]!r}\n"
+                "Write one object a line."
+            ) from error
+        yield line, value
+
+
 def _delimited(text: str, name: str, wanted: Wanted) -> Table:
+    text = text.replace("\n\ufeff", "\n")  # Files joined end to end keep their byte-order marks.
     csv.field_size_limit(LIMITS["bytes"])
     separator = _separator(_header_line(text[:1_000_000], wanted), wanted)
     lines = len(raw.unquoted(text.rstrip(), "\n")) + 1 if text.count("\n") >= LIMITS[wanted.kind] else 0

@@ -60,6 +60,8 @@ def read_labels(
         remedy = "Correct it, add it to classes=, or pass it as missing= if it means no label"
         if spelling(unknown[0]).isdigit():
             remedy = "Say what each number means, as in classes={1: 'First', 2: 'Second'}"
+        if not names:
+            remedy = "Leave out classes=[], or pass label=False to ignore the labels"
         raise DataError(
             f"{table.place(first(written == unknown[0]))}: the label {unknown[0][:80]!r} is not among "
             f"the classes {list(dict.fromkeys(names.values()))[:20]}.\n{remedy}."

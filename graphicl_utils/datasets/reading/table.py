@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ HEAD = 50
 WHOLE = r"^(-?\d+)\.0+$"
 """A whole number written as a float."""
 SPACES = " \t\n\v\f\u00a0\u2007\u2009\u202f\u3000\u200b\ufeff"
+FILLER = re.compile(r"|```|:?--[-: ]{3,}")
 
 
 def plain(name: object) -> str:
@@ -113,8 +114,8 @@ def from_frame(frame: pd.DataFrame, name: str, wanted: Wanted) -> Table:
 
 
 def filled(rows: Iterable[Row]) -> Iterator[Row]:
-    """Leave out blank rows, and the fence that a table pasted from Markdown ends with."""
-    return (row for row in rows if "".join(row[1]).strip(SPACES) not in ("", "```"))
+    """Leave out blank rows, and the fence and the rule that come with a table pasted from Markdown."""
+    return (row for row in rows if not FILLER.fullmatch("".join(row[1]).strip(SPACES)))
 
 
 def width(cells: Sequence[str]) -> int:
@@ -143,9 +144,11 @@ def from_rows(rows: Iterable[Row], name: str, wanted: Wanted, unit: str = "line"
     while chunk := list(islice(rows, 50_000)):
         if has_header:  # files joined end to end repeat it
             chunk = [row for row in chunk if row[1] != top]
-        for line, row in chunk:
-            if len(row) != size:
-                _fit(row, size, f"{name}, {unit} {line}")
+        uneven = [row for row in chunk if len(row[1]) != size]
+        if has_header and unit == "line":
+            _warn_of_breaks(uneven, size, name)
+        for line, row in uneven:
+            _fit(row, size, f"{name}, {unit} {line}")
         numbers = [line for line, _ in chunk]
         chunks.append(pd.DataFrame([cells for _, cells in chunk], numbers, range(size), dtype="str"))
         check_limit(name, sum(map(len, chunks)), wanted.kind)
@@ -171,6 +174,17 @@ def _find_start(head: Sequence[Row], wanted: Wanted) -> tuple[int, bool]:
     least = 2 if wanted.kind == "edges" else usual
     remarks = [not cells or cells[0].startswith(("# ", "% ")) for cells in rows]
     return first((np.array(widths) >= least) & ~np.array(remarks)), wanted.kind == "nodes"
+
+
+def _warn_of_breaks(uneven: Sequence[Row], size: int, name: str) -> None:
+    """Point out the first two lines that have the cells of one row between them."""
+    for (line, upper), (following, lower) in pairwise(uneven):
+        if following - line <= 2 and len(upper) + len(lower) == size + 1:
+            warn(
+                f"{name}, lines {line} and {following} are both short of cells, and were read as two rows. "
+                "If they are one, put double quotes around the text that holds the line break."
+            )
+            break
 
 
 def _fit(cells: list[str], size: int, place: str) -> None:

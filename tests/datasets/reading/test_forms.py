@@ -70,6 +70,12 @@ FORMS = {
     "spaces round quotes": lambda rows: text(rows, quoting=csv.QUOTE_ALL).replace('","', '" , "'),
     "capitals": lambda rows: text([[name.upper() for name in rows[0]], *rows[1:]]),
     "joined files": lambda rows: text([*rows[:3], rows[0], *rows[3:]]),
+    "joined boms": lambda rows: b"".join(text([rows[0], row]).encode("utf-8-sig") for row in rows[1:]),
+    "markdown": lambda rows: text(
+        [["", *row, ""] for row in (rows[0], [":---"] * len(rows[0]), *rows[1:])], delimiter="|"
+    ),
+    "json columns": lambda rows: frame(rows).to_json(),
+    "json lists": lambda rows: json.dumps(frame(rows).to_dict("list")),
     "saved index": lambda rows: frame(rows).to_csv(),
     "gzip": lambda rows: gzip.compress(text(rows).encode()),
     "json lines": lambda rows: frame(rows).to_json(orient="records", lines=True),
@@ -117,7 +123,13 @@ def test_an_unfamiliar_edge_header_is_not_dropped_silently(write):
     check(gi.read_graph(nodes, edges, source="u", target="v"))
 
 
-@pytest.mark.parametrize("spell", [json.dumps, repr, "; ".join, lambda ids: str(np.array(ids)), list, tuple])
+def printed_set(ids):
+    return str(set(ids))
+
+
+@pytest.mark.parametrize(
+    "spell", [json.dumps, repr, "; ".join, lambda ids: str(np.array(ids)), list, tuple, printed_set]
+)
 def test_neighbor_lists(spell):
     lists = [["NA", "5"], ["12.0"], [], ["5"], ["p 4", "5"]]
     graph = gi.read_graph(frame([HEADER, *ROWS]).assign(Neighbours=[spell(ids) for ids in lists]))

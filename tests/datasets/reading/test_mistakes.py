@@ -64,6 +64,9 @@ EDGES = "source,target\n007,b\n"
         (NODES.encode("utf-16-le"), EDGES, {}, "encoding='utf-16-le'"),
         (NODES, EDGES, {"encoding": "klingon"}, "unknown"),
         ('{"id": 1, "text": "a"}\n\n{"id": 2, "te', EDGES, {}, "line 3: this is not JSON"),
+        ('{"id": [1, 2], "text": ["a"]}', EDGES, {}, "nodes.csv is not a table.*one object a line"),
+        (NODES, '{"007": ["b"], "b": ["007"]}', {}, "No edge matches"),
+        (NODES, EDGES, {"classes": []}, "label=False"),
         ("{}\n", EDGES, {}, "no rows"),
     ],
 )
@@ -100,6 +103,8 @@ def test_doubtful_readings_warn(write):
         gi.read_graph(write("n.csv", "code,text,label\n1,a,A\n0,b,B\n"), [(0, 1)])
     with pytest.warns(gi.GraphICLWarning, match="line 1 was skipped"):
         gi.read_graph(write("n.csv", "Key,Words,Kind\nid,title,class\n2,b,B\n"), [])
+    with pytest.warns(gi.GraphICLWarning, match="lines 6 and 7 are both short.*double quotes"):
+        gi.read_graph(write("n.csv", NODES + "c,Soup\nof the day,A\n"), [])
     with pytest.warns(gi.GraphICLWarning, match="classes are numbers"):
         assert gi.read_graph(pd.DataFrame({"text": ["a", "b"], "y": [10, 2]}), []).classes == ["2", "10"]
     with pytest.warns(gi.GraphICLWarning, match="n.csv, line 6 is a node with no text"):
