@@ -47,6 +47,11 @@ def read_predictions(
         parse: read free text as a model's reply is read. Otherwise an unknown class is an error.
         on, seed: the part of the split, and the system's seed, so that several files pool as repeats.
         trained_on: the system's training data, if it is not this dataset. Cross-domain analyses list those.
+
+    An empty cell counts as wrong. Rows outside that part of the split are left out, with a warning.
+
+    >>> gi.read_predictions(task.graph.nodes.loc[task.test], task, column="label", method="oracle")
+    <Results: toy, imported, 12 items, 1 template>
     """
     check_task(task)
     check_choice("on", on, PARTS)

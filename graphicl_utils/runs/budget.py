@@ -36,6 +36,12 @@ class Budget:
     connected with `batch=True` is charged half. A request is charged its worst case when it is sent, and
     refunded the difference when its reply comes. One that fails or is interrupted stays charged, since it
     may have been billed. Stored replies are free. Sweeps that are given the same Budget share it.
+
+    `spent` shows the total. An attempt that times out and is retried may be billed twice and is charged once,
+    which `max_retries=0` prevents.
+
+    >>> gi.sweep(task, llm, "XXXX", budget=gi.Budget(requests=5)).stopped
+    'budget'
     """
 
     def __init__(

@@ -108,11 +108,17 @@ def estimate(
     store: PathLike | None = None,
     recorded: bool = True,
 ) -> Estimate:
-    """Count what `gi.sweep` would send with these arguments, in all and for each template.
+    """Count what `gi.sweep` would send with these arguments, in all and, in `.templates`, for each template.
 
-    `input_price` and `output_price` are list prices for a million tokens, which `batch=True` halves. No
-    discount for cached prefixes is assumed. No prompt is sent unless you ask for a `pilot` of that many.
-    They measure the speed and the length of a reply, and are stored for the sweep.
+    `input_price` and `output_price` are list prices for a million tokens, which `batch=True` halves. Neither a
+    discount for cached prefixes nor a second turn is counted, and prompts in a pending batch count as new.
+
+    No prompt is sent unless you ask for a `pilot` of that many. They measure the speed and the length of a reply,
+    and are stored for the sweep. Until some reply is stored, each is assumed to run to `max_tokens`.
+
+    >>> estimate = gi.estimate(task, llm, ["1RXX", "1SXX"], n=10, input_price=2.5, output_price=10)
+    >>> estimate.prompts, estimate.new  # Equal prompts are sent once.
+    (20, 10)
     """
     prices, pilot = Prices.given(input_price, output_price), check_count("pilot", pilot, 0)
     plan = Plan(task, llm, templates, n, cot=cot, answer=answer, on=on, max_tokens=max_tokens, items=items)

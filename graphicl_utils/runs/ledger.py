@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -54,12 +55,13 @@ class Ledger:
             self.settle(key, reply, requests[key])
 
     def _add(self, step: Step) -> None:
-        prompt, key, shown = step.prompt, step.key or step.error, (0, 0, False, 0, float("nan"))
+        prompt, key = step.prompt, step.key or step.error
         if prompt is None:
             self._answers[key] = self._read(Failure(step.error))
+            shown = (0, 0, False, 0, math.nan)
         else:
             labels = prompt.labels
-            share = labels.count(True) / len(labels) if labels and self.run["kind"] == "link" else shown[-1]
+            share = labels.count(True) / len(labels) if labels and self.run["kind"] == "link" else math.nan
             shown = (len(prompt.neighbors), len(labels), bool(prompt.missing), len(prompt.cuts), share)
         self._asked.append((step.template, self.plan.task.truth(step.item), step.key[:16], *shown))
         self._keys.append(key)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 from graphicl_utils.files import PathLike
@@ -33,7 +34,8 @@ class Lookup(NamedTuple):
 
 def look_up(plan: Plan, store: Store) -> Iterator[Lookup]:
     """Go through a plan item by item, finding its replies in the store or else in the recordings."""
-    recorded = recorded_replies(plan.describe()) if store.recorded else {}
+    recorded = recorded_replies(plan.describe(), plan.llm.pinned) if store.recorded else {}
+    models = sorted({reply.model for reply in recorded.values()})
     seen: set[str] = set()
     for steps in plan:
         requests = {step.key: step.request for step in steps if step.request and step.key not in seen}
@@ -41,7 +43,9 @@ def look_up(plan: Plan, store: Store) -> Iterator[Lookup]:
         stored = store.get(requests)
         turns = [follow_up(plan, requests[key], reply) for key, reply in stored.items()]
         second = {turn.key(plan.model_key): turn for turn in turns if turn}
-        stored |= {key: recorded[key[:16]] for key in requests if key not in stored and key[:16] in recorded}
+        for key, model in product(requests, models):
+            if key not in stored and (reply := recorded.get(requests[key].key(model)[:16])):
+                stored[key] = reply
         yield Lookup(steps, requests | second, stored | store.get(second))
 
 

@@ -15,6 +15,7 @@ from .results import Results
 
 UNLIKELY = -12
 """A best log-probability below this, a few in a million, means that the model wanted to write something else."""
+_WAITING = "waiting for the model's first reply"
 
 
 class Progress(Protocol):
@@ -32,18 +33,25 @@ class Bar:
     def __init__(self, label: str, shown: bool = True) -> None:
         self._label, self._shown = label, shown
         self._bar: tqdm | None = None
+        self._begun = False
 
     def update(self, done: int, reused: int, total: int, results: Callable[[], Results]) -> None:
+        if not self._begun:
+            # Building the first prompts may embed the graph, which has a bar of its own.
+            self._begun = True
+            return
         if self._bar is None:
             self._bar = tqdm(
                 total=total,
                 desc=self._label,
+                postfix="" if done else _WAITING,
                 unit="prompt",
                 smoothing=0,
                 leave=False,
                 disable=not self._shown,
             )
         self._bar.initial = reused
+        self._bar.set_postfix_str("" if done else _WAITING, refresh=False)
         self._bar.update(done - self._bar.n)
 
     def close(self, results: Results) -> None:
@@ -84,5 +92,5 @@ def warn_of_faults(results: Results, asked: int) -> None:
     if len(scores) and median(map(max, scores)) < UNLIKELY:
         warn(
             "The model would almost never reply with a class name alone, so its scores say little about the "
-            'classes. Ask for that form in the wording, as wording="v2" does, or use answer="generate".'
+            'classes. Ask for that form in the wording, as wording="v3" does, or use answer="generate".'
         )

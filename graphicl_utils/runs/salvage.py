@@ -59,9 +59,8 @@ def salvage(path: Path) -> None:
         shutil.copymode(path, scratch)
     # Rows are numbered from 1 and never deleted, so the highest number left says how many there were. One
     # that stands apart from the rest comes from a half-overwritten entry in unused space.
-    lost = max(len(saved), len(dict(rows)), *(n for n in numbers if {n - 1, n - 2} <= numbers), 0) - len(
-        saved
-    )
+    highest = max((n for n in numbers if {n - 1, n - 2} <= numbers), default=0)
+    lost = max(len(saved), len(dict(rows)), highest) - len(saved)
     # The header gives the size of a page and the number of pages.
     missing = int.from_bytes(data[16:18]) * int.from_bytes(data[28:32]) - len(data)
     how = f" ({missing:,} bytes were cut from its end)" if missing > 0 and data.startswith(_HEADER) else ""

@@ -21,6 +21,8 @@ from .recordings import Recorded
 from .salvage import SCHEMA, VERSION, DamageError, decode, salvage
 
 _AMONG = "key IN (SELECT value FROM json_each(?))"
+# The key is checked against the row itself, since a damaged index could lead to another's reply.
+_OWN_REPLY = "SELECT reply FROM replies AS own WHERE own.rowid = replies.rowid AND +own.key = replies.key"
 
 
 class Store:
@@ -42,11 +44,7 @@ class Store:
         wanted = list(keys)
 
         def read(db: sqlite3.Connection) -> dict[str, Reply]:
-            # The key is checked against the row itself, since a damaged index could lead to another's reply.
-            reply = (
-                "SELECT reply FROM replies AS own WHERE own.rowid = replies.rowid AND +own.key = replies.key"
-            )
-            rows = db.execute(f"SELECT key, ({reply}) FROM replies WHERE {_AMONG}", [json.dumps(wanted)])
+            rows = db.execute(f"SELECT key, ({_OWN_REPLY}) FROM replies WHERE {_AMONG}", [json.dumps(wanted)])
             return {key: decode(text) for key, text in rows.fetchall()}
 
         return self._use(read) if wanted else {}
@@ -74,9 +72,8 @@ class Store:
             self._begin(db)
             if not self._alive.is_locked:
                 self._alive.acquire()
-            for (sweep,) in db.execute(
-                f"SELECT DISTINCT sweep FROM claims WHERE {_AMONG}", wanted
-            ).fetchall():
+            claimants = db.execute(f"SELECT DISTINCT sweep FROM claims WHERE {_AMONG}", wanted).fetchall()
+            for (sweep,) in claimants:
                 if sweep != self._name and self._has_ended(sweep):
                     db.execute("DELETE FROM claims WHERE sweep = ?", [sweep])
             unanswered = "FROM json_each(?) WHERE value NOT IN (SELECT key FROM replies)"
@@ -95,7 +92,7 @@ class Store:
             with suppress(DataError):  # Releasing the lock ends the claims too.
                 self._use(self._give_up)
             self._alive.release()
-            self._has_ended(self._name)
+            self._has_ended(self._name)  # which deletes the lock's file
 
     def __enter__(self) -> Self:
         return self
@@ -139,20 +136,24 @@ class Store:
         if self.path.stat().st_size % 512:  # SQLite would read the missing end of a page as zeros.
             raise DamageError("it is cut short")
         if version == 0:
+            if db.execute(
+                "SELECT 1 FROM sqlite_master WHERE tbl_name NOT IN ('replies', 'claims')"
+            ).fetchall():
+                raise DataError(f"{self.path} is another program's database. Name a new file with store=.")
             db.executescript(f"{SCHEMA} PRAGMA user_version = {VERSION};")
         return version
 
     def _use(self, work: Callable[[sqlite3.Connection], Any]) -> Any:
         """Do `work` in one transaction, saving what can be saved if the file turns out to be damaged."""
         try:
-            try:
+            with suppress(DamageError):
                 return self._transact(work)
-            except (DamageError, sqlite3.DatabaseError) as error:
-                if type(error) not in (DamageError, sqlite3.DatabaseError):  # Its subclasses are not damage.
-                    raise
-                with self._lock("salvage"):
-                    salvage(self.path)
-                return self._transact(work)
+            with self._lock("salvage"):
+                # Another process may have mended it meanwhile, and be storing replies in the new file.
+                with suppress(DamageError):
+                    return self._transact(work)
+                salvage(self.path)
+            return self._transact(work)
         except (sqlite3.Error, OSError, DamageError) as error:
             raise DataError(
                 f"Cannot use the reply store {self.path}: {error}.\n"
@@ -163,6 +164,11 @@ class Store:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         # A connection each time, since another process may have salvaged the file into a new one. The default
         # rollback journal stays: WAL needs shared memory, which network filesystems lack.
-        with closing(sqlite3.connect(self.path, timeout=120)) as db, db:
-            db.text_factory = lambda raw: raw.decode(errors="replace")
-            return work(db)
+        try:
+            with closing(sqlite3.connect(self.path, timeout=120)) as db, db:
+                db.text_factory = lambda raw: raw.decode(errors="replace")
+                return work(db)
+        except sqlite3.DatabaseError as error:
+            if type(error) is sqlite3.DatabaseError:  # Its subclasses, such as a full disk, are not damage.
+                raise DamageError(error) from error
+            raise

@@ -39,14 +39,24 @@ def sweep(
     recorded: bool = True,
     second_turn: bool | str = False,
 ) -> Results:
-    """Ask `llm` about `n` items (default: all) of the part `on`, or about `items`, under each template.
+    """Ask `llm` about items under each template. A stored reply is never requested again, so a rerun resumes.
 
-    `templates` defaults to the paper's. `answer` is "score", "generate" or "choice"; `cot` asks for reasoning,
-    and `max_tokens` caps a reply. `second_turn` asks once more when no answer can be read from a reply.
-    A stored reply is never requested again, so running a sweep again resumes it. If you interrupt it, or
-    `budget` runs out, you get the items finished so far and `results.stopped` says why. `progress` can be
-    False or a display. The kit's recordings answer the prompts that they hold, with no reply text, unless
-    `recorded` is false or `store` names a SQLite file to use in place of the one under GRAPHICL_HOME.
+    If you interrupt it, or `budget` runs out, you get the finished items and `results.stopped` says why.
+
+    Args:
+        templates: one code or several; by default the paper's.
+        n, on, items: how many items (by default all) of the part "test", "valid" or "train", or which ones.
+        answer: "score" every class, "generate" a reply and parse it, or generate a "choice" of class.
+        cot: True appends a request for reasoning, and "inline" puts it in the instruction.
+        max_tokens: the longest reply; by default 256, 512 with `cot`, and 2,048 for a thinking model.
+        second_turn: True asks once more when no answer can be read from a reply. An answer mode says how.
+        budget, progress: a `gi.Budget`; False for silence, or a display.
+        store: a SQLite file of replies, in place of the one under GRAPHICL_HOME and the kit's recordings.
+        recorded: False asks the model even where a recording, which has no reply text, holds the answer.
+
+    >>> results = gi.sweep(task, llm, ["XXXX", "1'SXX"], n=4)
+    >>> results.summary()[["template", "n"]].values.tolist()
+    [['XXXX', 4], ["1'SXX", 4]]
     """
     how: dict[str, Any] = {"cot": cot, "answer": answer, "max_tokens": max_tokens, "second_turn": second_turn}
     plan = Plan(task, llm, templates, n, on=on, items=items, **how)

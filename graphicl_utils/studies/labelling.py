@@ -41,6 +41,10 @@ def predict(
 
     Returns id, prediction and status, and, where classes were scored, confidence: the prediction's share
     of the probability that the model gave to all class names. `path` also writes that table to a file.
+
+    >>> graph = task.graph.replace(nodes=task.graph.nodes.assign(label=task.graph.nodes["label"][:30]))
+    >>> gi.predict(graph, llm, embeddings="tfidf")["id"].tolist()
+    ['30', '31']
     """
     if not isinstance(graph, TextGraph):
         raise SettingError(f"gi.predict takes a graph from gi.read_graph, not {type(graph).__name__}.")

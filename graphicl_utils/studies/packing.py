@@ -22,7 +22,7 @@ from graphicl_utils.files import PathLike, atomic
 from graphicl_utils.llm.base import LLM, Messages
 from graphicl_utils.prompts import ideas
 from graphicl_utils.prompts.identity import name_of
-from graphicl_utils.prompts.tasks import LinkPrediction, NodeClassification, Task
+from graphicl_utils.prompts.tasks import TASKS, Task
 from graphicl_utils.prompts.wording import NAMED
 from graphicl_utils.runs.lookup import look_up
 from graphicl_utils.runs.plan import Plan
@@ -35,14 +35,17 @@ MOST_BYTES = 8 * 2**30
 """The most that a study may hold once unpacked."""
 MEMBERS = {"graph.parquet", "results.parquet", "embeddings.npy", "embeddings.npz"}
 IDEAS = {f"gi.ideas.{name}": getattr(ideas, name) for name in ideas.__all__}
-TASKS: dict[str, Any] = {"node": NodeClassification, "link": LinkPrediction}
 
 
 def pack(path: PathLike, task: Task, results: Results, *, store: PathLike | None = None) -> Path:
-    """Write a task, its results and their replies to one file, such as "study.zip", for `gi.unpack`.
+    """Write a task, its results and their replies to one ZIP file, of at most 8 GB unpacked, for `gi.unpack`.
 
     The file holds the graph's texts, and only the names of your own functions. `results` may hold several runs
-    and baselines. `store` names the file of replies, if the sweep was given one.
+    and baselines. `store` names the file of replies, if the sweep was given one. A second turn's reply is left
+    out if its prompt was cut to fit or its run has other settings than `task`; the results keep its answer.
+
+    >>> gi.pack("study.zip", task, gi.sweep(task, llm, "XXXX", n=4)).name
+    'study.zip'
     """
     if not (isinstance(task, Task) and isinstance(results, Results)):
         raise SettingError("gi.pack takes a file's name, a task and its results, in that order.")
@@ -81,7 +84,12 @@ def unpack(path: PathLike, *, store: PathLike | None = None, **functions: Any) -
     """Return the task and results that `gi.pack` wrote, and store their replies so that no sweep asks again.
 
     A study names its author's functions and holds no code. Pass them as the task took them, as in
-    `components={"H": function}`, and a subclass of a task as `task_class=`. `store` is as for `gi.sweep`.
+    `components={"H": function}`, and a subclass of a task as `task_class=`. Replies are taken on trust and never
+    replace yours, so give a stranger's study a `store` of its own.
+
+    >>> task, results = gi.unpack(gi.pack("study.zip", task, gi.sweep(task, llm, "XXXX", n=4)))
+    >>> gi.estimate(task, llm, "XXXX", n=6).new
+    2
     """
     with TemporaryDirectory() as temporary, _reading(path), ZipFile(Path(path).expanduser()) as archive:
         _check_size(path, sum(member.file_size for member in archive.infolist()))
@@ -199,13 +207,9 @@ def _shipped(names: Any) -> Any:
 def _as_json(value: Any) -> Any:
     if isinstance(value, Mapping | pd.DataFrame):
         return dict(value)
-    return (
-        value.tolist()
-        if hasattr(value, "tolist")
-        else [*value]
-        if isinstance(value, Iterable)
-        else str(value)
-    )
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return [*value] if isinstance(value, Iterable) else str(value)
 
 
 def _expanded(file: Path) -> int:

@@ -28,6 +28,9 @@ def vary(
     that is itself a list goes inside another. The other arguments of `gi.sweep`, such as `cot`, `budget` and
     `progress`, apply to every run. A prompt that several runs share is asked once, and calling again resumes.
     `gi.analyses.varied(results)` gives the table and the curve, and `results.select(max_neighbors=2)` one run.
+
+    >>> len(gi.vary(task, llm, "1'SXX", n=4, max_neighbors=[1, 2, 6]).runs)
+    3
     """
     check_task(task)
     options = {name: settings.pop(name) for name in inspect.signature(sweep).parameters if name in settings}

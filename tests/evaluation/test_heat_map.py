@@ -72,3 +72,22 @@ def test_better_is_lighter_unless_the_papers_colours_are_wanted():
     assert "better (lighter)" in said and (np.diff(colours @ [0.3, 0.59, 0.11]) > 0.2).all()
     said, colours = shades(published=True)
     assert "better (red)" in said and colours.argmax(axis=1)[[0, 2]].tolist() == [2, 0]
+
+
+def test_several_runs_share_one_scale_and_each_keeps_its_baseline():
+    flat = made({"XXXX": ones(30, 60), "1RGR": ones(33, 60)}, model="flat")
+    figure = gi.heat_map([RESULTS, flat])
+    left, right = (axes.collections[0] for axes in figure.axes[:2])
+    assert left.get_clim() == right.get_clim() == pytest.approx((-100 * 38 / 60, 100 * 38 / 60))
+    assert right.get_array().compressed().tolist() == pytest.approx([0, 5])
+    assert all(f"Baseline: {level} (XXXX" in words(figure) for level in ("33.33%", "50.00%"))
+    with pytest.raises(gi.GraphICLError, match="one heat map at a time"):
+        gi.heat_map([RESULTS, flat], published=True)
+
+
+def test_maps_of_two_models_show_no_digest_for_a_wording_without_a_name():
+    runs = [
+        gi.recorded.load(name).select(template=["XXXX", "XXGR"]) for name in ("cora-nodes", "cora-nodes-3b")
+    ]
+    said = words(gi.heat_map(runs))
+    assert next(iter(runs[0].runs.values()))["wording"] not in said and "wording v" in said

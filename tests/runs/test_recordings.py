@@ -89,3 +89,16 @@ def test_the_committed_recordings_are_found():
     (run,) = made.runs.values()
     found = recordings.recorded_replies(run)
     assert [found[key].scores for key in made.predictions["prompt"]] == made.predictions["scores"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("pinned", "changed", "origin"),
+    [(False, "revision", "recorded"), (True, "revision", "live"), (False, "chat_template", "live")],
+)
+def test_a_new_revision_keeps_its_recordings_unless_it_was_asked_for(task, record, pinned, changed, origin):
+    theirs, ours, identity = FakeLLM(), FakeLLM(), {"model": "m", "revision": "a", "chat_template": "a"}
+    theirs.identity, ours.identity = lambda: identity, lambda: identity | {changed: "b"}
+    ours.pinned, made = pinned, record(task, theirs)
+    rows = gi.sweep(task, ours, CODES, n=2).predictions
+    assert set(rows["origin"]) == {origin} and bool(ours.seen) == (origin == "live")
+    assert rows["predicted"].tolist() == made["predicted"].tolist()

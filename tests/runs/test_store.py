@@ -11,6 +11,8 @@ import pytest
 import graphicl_utils as gi
 from graphicl_utils.datasets.hashing import digest
 from graphicl_utils.llm.base import Failure, Reply
+from graphicl_utils.runs import store
+from graphicl_utils.runs.salvage import salvage
 from graphicl_utils.runs.store import Store
 from tests.fakes import FakeLLM
 
@@ -114,3 +116,28 @@ def test_a_sweep_goes_on_from_a_store_cut_short(task, home):
     assert len(llm.seen) <= 1
     with closing(sqlite3.connect(path)) as db:
         assert db.execute("PRAGMA user_version").fetchone() == (1,)
+
+
+def test_a_store_that_another_process_has_just_mended_is_left_as_it_is(tmp_path, monkeypatch):
+    path, lock = tmp_path / "replies.sqlite", store.FileLock
+    Store(path).put(REPLIES.items())
+    path.write_bytes(path.read_bytes()[:-100])
+
+    def lock_after_the_other(name, **options):
+        if name.endswith("salvage.lock"):
+            salvage(path)
+        return lock(name, **options)
+
+    monkeypatch.setattr(store, "FileLock", lock_after_the_other)
+    with pytest.warns(gi.GraphICLWarning, match="was damaged") as caught:
+        assert len(Store(path)) >= 990
+    assert len(caught) == len(list(tmp_path.glob("*.damaged-*"))) == 1
+
+
+def test_another_programs_database_is_refused_unchanged(tmp_path):
+    with closing(sqlite3.connect(path := tmp_path / "papers.db")) as db:
+        db.execute("CREATE TABLE papers (title)")
+    before = path.read_bytes()
+    with pytest.raises(gi.GraphICLError, match="another program's database"):
+        Store(path)
+    assert path.read_bytes() == before

@@ -1,8 +1,10 @@
 import pytest
 
 import graphicl_utils as gi
+from graphicl_utils.baselines.graph_llms import SYSTEMS
 from graphicl_utils.cli import main
 from graphicl_utils.datasets.hashing import digest
+from graphicl_utils.llm import DEFAULT_MODEL
 from graphicl_utils.llm.base import Request
 from graphicl_utils.notebook import lessons
 from graphicl_utils.studies.recorded import catalog, gallery, making
@@ -82,3 +84,29 @@ def test_checking_asks_the_model_again_and_notices_a_difference(scratch_recordin
     assert not making.check(scratch_recording, 2, FakeLLM(respond=lambda request: "?"))[
         "same_prediction"
     ].any()
+
+
+@pytest.mark.parametrize("method", SYSTEMS)
+def test_each_recorded_graph_llm_depends_on_its_graph_tokens(method):
+    results, likelihoods = gi.recorded.load("cora-graph-llms").select(method=method), {}
+    for key, run in results.runs.items():
+        if run["setting"] == "supervised" and "trained_on" not in run:
+            rows = results.select(run=key).predictions
+            assert rows["node"].tolist() == gi.recorded.load("cora-nodes").items
+            true = [row.scores[run["classes"].index(row.truth)] for row in rows.itertuples()]
+            likelihoods["shuffled" in run] = sum(true)
+    assert likelihoods[True] < likelihoods[False]
+
+
+def test_the_link_templates_that_were_tested_are_the_best_on_validation():
+    chosen = gi.recorded.load("cora-links-3b").best(3)["template"]
+    assert set(chosen) == set(gi.recorded.load("cora-links-best-3b").predictions["template"])
+
+
+def test_a_lesson_with_no_cora_never_starts_the_large_download(monkeypatch, capsys):
+    monkeypatch.setattr(lessons, "connect", lambda model, **options: (model, options))
+    lessons.open_graph("cora")
+    assert lessons.open_model(catalog.CAPABLE.model) == (DEFAULT_MODEL, {})
+    assert "uses the small one" in capsys.readouterr().out
+    lessons.open_graph("toy")
+    assert lessons.open_model(catalog.CAPABLE.model) == (catalog.CAPABLE.model, {"dtype": "int8"})

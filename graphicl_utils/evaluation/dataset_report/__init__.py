@@ -33,7 +33,13 @@ PAGE = """<div class="tex2jax_ignore mathjax_ignore"><b>Report on {{ name }}</b>
 
 
 def report(subject: TextGraph | Task) -> Report:
-    """Describe a graph with its default split, or a task's graph with that task's split."""
+    """Describe a graph with its default split, or a task's graph with that task's split.
+
+    The report has `counts`, `classes`, `degrees`, `homophily`, `texts`, `findings` and `figure()`.
+
+    >>> print(f"{gi.report(task).homophily:.0%} of the edges stay within a class")
+    92% of the edges stay within a class
+    """
     if isinstance(subject, TextGraph):
         return Report(subject, node_split(subject) if subject.nodes["label"].count() else {})
     if isinstance(subject, NodeClassification):

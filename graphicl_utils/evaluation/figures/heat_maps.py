@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import seaborn as sns
-from matplotlib import colormaps
-from matplotlib.colors import LinearSegmentedColormap, to_hex
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from graphicl_utils.errors import SettingError, check_choice
@@ -14,26 +17,21 @@ from graphicl_utils.evaluation.stats.arms import SEEDS, Arm, arms_of, distinct, 
 from graphicl_utils.evaluation.stats.caveats import caveats
 from graphicl_utils.evaluation.stats.comparing import Baseline
 from graphicl_utils.files import PathLike
-from graphicl_utils.prompts.templates import DEMONSTRATIONS, SCOPES, SELECTORS, STRUCTURES, parse_template
+from graphicl_utils.prompts.templates import STRUCTURES
 from graphicl_utils.runs.results import Results
 from graphicl_utils.runs.results.record import telling
 from graphicl_utils.runs.results.schema import origin_of
 
 from .canvas import literal, new_figure, save_figure, wrapped
+from .heat_cells import COLORS, LABELLED, accuracy_grid, cell_of, column_heading, paint, row_heading
 from .heat_marks import frame_published, judge_cells, mark_cells, span
 
-LABELLED = "labelled"
-"""The column of the paper's primed codes, each in the row of its structure: 1'SXX is at 1S."""
-COLORS = {
-    # Lightness rises all the way, so that the order survives a grey print and every kind of colour blindness.
-    "accessible": LinearSegmentedColormap.from_list("accessible", ["#0a3470", "#a6a6a6", "#ffec80"]),
-    "paper": colormaps["RdBu_r"],
-}
 _WAYS = {"accessible": ("darker", "lighter"), "paper": ("blue", "red")}
+_KEY = "← worse ({})        Points from the baseline        better ({}) →"
 
 
 def heat_map(
-    results: Results,
+    results: Results | Sequence[Results],
     baseline: Baseline | None = None,
     *,
     published: bool = False,
@@ -45,6 +43,7 @@ def heat_map(
     """Draw one run's accuracies, structure against demonstrations. A triangle marks a significant difference.
 
     Args:
+        results: one run, or a list of runs to draw side by side on one scale of colour.
         baseline: the results of `gi.baseline`, a `gi.published.value`, a template's code (by default `XXXX`)
             or an accuracy from 0 to 1. A cell's colour is its distance from this.
         published: frame the cells that the paper gives, and take the paper's colours.
@@ -54,90 +53,95 @@ def heat_map(
     """
     colors = colors or ("paper" if published else "accessible")
     check_choice("colors", colors, COLORS)
-    arms = _one_run(results)
-    run, verdict = arms[0].settings, judge_cells(arms, baseline, alpha, correction)
-    cells = pd.DataFrame({"template": arm.template, "accuracy": arm.accuracy} for arm in arms)
-    grid = accuracy_grid(cells)
-    points = 100 * accuracy_grid(cells.assign(accuracy=cells["template"].map(verdict.gaps).fillna(0.0)))
-    caption = wrapped([_method(arms, results.stopped), *caveats(arms), f"Baseline: {verdict.baseline}"], 8.4)
-    further = 0.5 * max(0, len(grid) - len(STRUCTURES))
-    figure = new_figure(9.4, 6.9 + 0.7 * published + further + 0.17 * caption.count("\n"))
-    axes, reach = figure.subplots(), max(1.0, float(np.nanmax(np.abs(points))))
-    worse, better = _WAYS[colors]
-    sns.heatmap(
-        points,
-        ax=axes,
-        annot=100 * grid,
-        fmt=".1f",
-        cmap=COLORS[colors],
-        vmin=-reach,
-        vmax=reach,
-        linewidths=1,
-        linecolor=figure.get_facecolor(),
-        xticklabels=["\n".join(column_heading(column)) for column in grid.columns],
-        yticklabels=["\n".join(row_heading(row)) for row in grid.index],
-        cbar_kws={"label": f"← worse ({worse})        Points from the baseline        better ({better}) →"},
-    )
-    for text, gap in zip(axes.texts, points.stack().dropna(), strict=True):
-        text.set_color(paint(gap / reach, colors)[1])
-    if LABELLED in grid:
-        axes.axvline(len(grid.columns) - 1, color=figure.get_facecolor(), linewidth=10)
-    axes.tick_params(length=0, labelrotation=0, labelsize=9)
-    axes.set(xlabel="Demonstrations", ylabel="Structure: the neighbours shown")
-    task = "node classification" if run["kind"] == "node" else "link prediction"
-    title = f"{run['dataset']}, {task}: accuracy (%) of {run['model'] or run['method']}"
-    figure.suptitle(literal(title), fontsize=12, fontweight="bold", wrap=True)
-    axes.set_title(caption, fontsize=10)
-
-    def corner(code: str) -> tuple[int, int]:
-        row, column = cell_of(code)
-        return grid.columns.get_loc(column), grid.index.get_loc(row)
-
-    legend = mark_cells(axes, verdict, corner) + (frame_published(axes, arms, corner) if published else [])
-    if legend:
-        figure.legend(handles=legend, loc="outside lower left", frameon=False, fontsize=9)
+    runs = results if isinstance(results, list | tuple) and results else [results]
+    maps = [_Map(run, baseline, alpha, correction) for run in runs]
+    if len(maps) > 1 and published:
+        raise SettingError(
+            "Published cells are framed on one heat map at a time. Give one run, or no published=."
+        )
+    figure = _alone(maps[0], colors, published) if len(maps) == 1 else _side_by_side(maps, colors)
     if path is not None:
         save_figure(figure, path)
     return figure
 
 
-def cell_of(code: str) -> tuple[str, str]:
-    """Return a template's row and column."""
-    template = parse_template(code)
-    if template.labelled and not (template.scope or template.options or template.within):
-        return template.structure.replace("'", ""), LABELLED
-    return template.structure + template.options, template.demonstrations
+class _Map:
+    """One run's cells: their accuracies in `grid`, and their distances from the baseline in `points`."""
+
+    def __init__(self, run: Any, baseline: Baseline | None, alpha: float, correction: str | None) -> None:
+        self.arms = arms = _one_run(run)
+        self.verdict = judge_cells(arms, baseline, alpha, correction)
+        cells = pd.DataFrame({"template": arm.template, "accuracy": arm.accuracy} for arm in arms)
+        self.grid = accuracy_grid(cells)
+        gaps = cells["template"].map(self.verdict.gaps).fillna(0.0)
+        self.points = 100 * accuracy_grid(cells.assign(accuracy=gaps))
+        self.reach = max(1.0, float(np.nanmax(np.abs(self.points))))
+        self.caption = [_method(arms, run.stopped), *caveats(arms), f"Baseline: {self.verdict.baseline}"]
+        settings = arms[0].settings
+        task = "node classification" if settings["kind"] == "node" else "link prediction"
+        self.subject = f"{settings['dataset']}, {task}: accuracy (%)"
+        self.model = settings["model"] or settings["method"]
+
+    def corner(self, code: str) -> tuple[int, int]:
+        row, column = cell_of(code)
+        return self.grid.columns.get_loc(column), self.grid.index.get_loc(row)
+
+    def draw(self, axes: Axes, colors: str, reach: float, **options: Any) -> list[Artist]:
+        """Draw the cells, with seaborn's `options`, and return the legend's entries."""
+        paper = axes.figure.get_facecolor()
+        scale = {"cmap": COLORS[colors], "vmin": -reach, "vmax": reach, "cbar": False}
+        style = {"linewidths": 1, "linecolor": paper, **scale, **options}
+        sns.heatmap(self.points, ax=axes, annot=100 * self.grid, **style)
+        for text, gap in zip(axes.texts, self.points.stack().dropna(), strict=True):
+            text.set_color(paint(gap / reach, colors)[1])
+        if LABELLED in self.grid:
+            axes.axvline(len(self.grid.columns) - 1, color=paper, linewidth=10)
+        axes.tick_params(length=0, labelrotation=0, labelsize=9)
+        axes.set(xlabel="Demonstrations", ylabel="Structure: the neighbours shown")
+        return mark_cells(axes, self.verdict, self.corner)
 
 
-def accuracy_grid(summary: pd.DataFrame) -> pd.DataFrame:
-    """Lay out one run's accuracies. Templates that were not run are missing, and a user's own add lines."""
-    cells = dict(zip(map(cell_of, summary["template"]), summary["accuracy"], strict=True))
-    columns = sorted(dict.fromkeys([*DEMONSTRATIONS, *(column for _, column in cells)]), key=LABELLED.__eq__)
-    rows = [row for row, _ in cells]
-    # The paper's rows come first. Those that were not run stay, empty, unless there are further structures.
-    further = any(row[0] == "W" or "'" in row or "+" in row for row in rows)
-    first = [row for row in STRUCTURES if row in rows or not further]
-    return pd.Series(cells).unstack().reindex(index=list(dict.fromkeys(first + rows)), columns=columns)
+def _alone(one: _Map, colors: str, published: bool) -> Figure:
+    caption = wrapped(one.caption, 8.4)
+    further = 0.5 * max(0, len(one.grid) - len(STRUCTURES))
+    figure = new_figure(9.4, 6.9 + 0.7 * published + further + 0.17 * caption.count("\n"))
+    axes = figure.subplots()
+    legend = one.draw(
+        axes,
+        colors,
+        one.reach,
+        fmt=".1f",
+        xticklabels=["\n".join(column_heading(column)) for column in one.grid.columns],
+        yticklabels=["\n".join(row_heading(row)) for row in one.grid.index],
+        cbar=True,
+        cbar_kws={"label": _KEY.format(*_WAYS[colors])},
+    )
+    figure.suptitle(literal(f"{one.subject} of {one.model}"), fontsize=12, fontweight="bold", wrap=True)
+    axes.set_title(caption, fontsize=10)
+    if legend := legend + (frame_published(axes, one.arms, one.corner) if published else []):
+        figure.legend(handles=legend, loc="outside lower left", frameon=False, fontsize=9)
+    return figure
 
 
-def row_heading(row: str) -> list[str]:
-    template = parse_template(row.partition("+")[0] + "XX")
-    reach = "2 hops or less" if template.within else f"{template.hop}-hop"
-    selector = SELECTORS.get(template.neighbor_selector, "own")
-    return [row, f"{reach}, {'labelled, ' * template.labelled}{selector}" if template.hop else "none"]
-
-
-def column_heading(column: str) -> list[str]:
-    if column == LABELLED:
-        return ["′XX", "labelled", "neighbours"]
-    return ["XX", "none"] if column == "XX" else [column, SCOPES[column[0]], SELECTORS.get(column[1], "own")]
-
-
-def paint(shade: float, colors: str = "accessible") -> tuple[str, str]:
-    """Return a cell's colour, from -1 for the worst to 1 for the best, and the colour of its text."""
-    background = COLORS[colors](0.5 + shade / 2)
-    # Seaborn would write in white on the middle grey, where black has three times the contrast.
-    return to_hex(background), "white" if sns.utils.relative_luminance(background) < 0.18 else "black"
+def _side_by_side(maps: list[_Map], colors: str) -> Figure:
+    figure = new_figure(1 + 4.6 * len(maps), 2.9 + 0.42 * max(len(one.grid) for one in maps))
+    panels, reach = figure.subplots(1, len(maps)), max(one.reach for one in maps)
+    for axes, one in zip(panels, maps, strict=True):
+        # There is no room to spell the columns out.
+        columns = [column_heading(column)[0] for column in one.grid.columns]
+        marks = one.draw(axes, colors, reach, fmt=".0f", xticklabels=columns, yticklabels=True)
+        shared = sum(other.model == one.model for other in maps) > 1
+        name = one.model + f", wording {one.arms[0].settings.label('wording')}" * shared
+        axes.set_title(wrapped([name, *one.caption], 4.8), fontsize=9)
+    key = figure.colorbar(panels[0].collections[0], ax=panels, aspect=30, pad=0.02)
+    key.set_label(_KEY.replace("        ", "  ").format(*_WAYS[colors]), fontsize=8)
+    key.outline.set_visible(False)
+    subjects = "; ".join(dict.fromkeys(one.subject for one in maps))
+    figure.suptitle(literal(subjects), fontsize=12, fontweight="bold", wrap=True)
+    if marks:
+        ways = ["Significantly better than the map's baseline", "Significantly worse"]
+        figure.legend(marks, ways, loc="outside lower center", ncols=2, frameon=False, fontsize=9)
+    return figure
 
 
 def _one_run(results: Results) -> list[Arm]:
@@ -165,7 +169,7 @@ def _method(arms: list[Arm], stopped: str | None) -> str:
     seeds, unread = rows["seed"].nunique(), (rows["status"] != "ok").mean()
     facts = {
         run.get("arm", ""): "arm" in run,
-        f"n = {sizes} {run['on']} {'nodes' if run['kind'] == 'node' else 'pairs'}": True,
+        f"n = {sizes} {run['on'].replace('valid', 'validation')} {'nodes' if run['kind'] == 'node' else 'pairs'}": True,
         f"mean of {seeds} seeds": seeds > 1,
         f"answer={run['answer']}": run["answer"],
         "chain of thought": run["cot"],

@@ -22,7 +22,11 @@ _ALIASES = {"graphsage": "sage"}
 
 @dataclass(frozen=True)
 class Value:
-    """One published accuracy (0 to 1) that knows its source, so that a figure can label it."""
+    """One published accuracy (0 to 1) that knows its source, so that a figure can label it.
+
+    >>> gi.published.value("cora", "gcn", table=10, features="bow").label
+    'published, Table 10: GCN, bow features, supervised'
+    """
 
     accuracy: float
     table: int
@@ -61,6 +65,9 @@ def table(*numbers: int) -> pd.DataFrame:
     """Return these tables of the paper (default: all twelve), one row for each printed cell.
 
     `accuracy` and `gain` are fractions. `note` says where the paper disagrees with itself, or printed nothing.
+
+    >>> gi.published.table(9).set_index("dataset").at["cora", "nodes"].item()
+    2708
     """
     for number in numbers:
         check_choice("The table", number, range(1, 13))
@@ -72,6 +79,9 @@ def figure3(dataset: str = "pubmed") -> pd.DataFrame:
     """Return the cells of Figure 3 that the tables give: LLaMA3's two best templates, and `XXXX`.
 
     The paper prints no other cell as text. Other datasets have such cells too, though no figure.
+
+    >>> gi.published.figure3()[["template", "accuracy"]].values.tolist()
+    [['XXXX', 0.9194], ['2SCS', 0.9318], ['2SCR', 0.9305]]
     """
     rows = table(1, 11)
     check_choice("The dataset of published cells", dataset, rows["dataset"].unique())
@@ -91,9 +101,12 @@ def value(
     template: str | None = None,
     cot: bool = False,
 ) -> Value:
-    """Return one published accuracy, as in `value("pubmed", "sage", features="gia")`.
+    """Return one published accuracy, or list the candidates if several fit.
 
     Letter case is free, and `model` may be the start of a name. Of several settings, supervised is the default.
+
+    >>> gi.published.value("pubmed", "sage", features="gia").accuracy
+    0.9018
     """
     rows = _read()
     rows = rows[~rows["table"].isin([8, 9])]

@@ -27,7 +27,8 @@ def caveats(arms: Sequence[Arm]) -> list[Caveat]:
         said = [thing + " (in part)" * any(thing not in some for some in used) for thing in things]
         notes.append(f"Beyond the paper's set-up: {', '.join(said)}.")
     if parts := sorted({arm.settings["on"] for arm in arms} - {"test"}):
-        notes.append(f"Some or all results are on {' and '.join(parts)} items, not test items.")
+        named = " and ".join(parts).replace("valid", "validation")
+        notes.append(f"Some or all results are on {named} items, not test items.")
     if ablations := sorted({arm.settings["ablation"] for arm in arms} - {None}):
         notes.append(f"Some or all results are under the ablation {' and '.join(ablations)}.")
     if chosen := dict.fromkeys(arm.template for arm in arms if arm.searched):

@@ -27,8 +27,13 @@ def compare(
 ) -> pd.DataFrame:
     """Test each template or method against a baseline, correcting for their number.
 
-    A template's code or Results give paired tests on the shared items, and `differs` names the settings that
-    differ. A published value or a number is taken as exact. `correction` is "holm", "fdr" or None.
+    A template's code or Results give McNemar's test on the shared items, and `differs` names the settings that
+    differ. A published value or a number gets the binomial test, which takes it as exact and so is weaker
+    evidence. `correction` is "holm", "fdr" (Benjamini and Hochberg) or None.
+
+    >>> results = gi.recorded.load("cora-nodes").select(template=["XXXX", "XXGS"])
+    >>> gi.stats.compare(results)[["template", "difference", "significant"]].values.tolist()
+    [['XXGS', 0.255, True]]
     """
     return _tested(opponents(arms_of(results), baseline), alpha, correction)
 
@@ -37,6 +42,10 @@ def differences(results: Given, baseline: Results | str = "XXXX") -> pd.DataFram
     """Return each template's or method's lead over a baseline on the same items, with its 95% interval.
 
     `low` and `high` bound `difference`. Neither they nor `p` are corrected for the number of rows.
+
+    >>> results = gi.recorded.load("cora-nodes").select(template=["XXXX", "XXGS"])
+    >>> gi.stats.differences(results)[["difference", "low", "high"]].round(2).values.tolist()
+    [[0.26, 0.17, 0.33]]
     """
     if not isinstance(baseline, Results | list | tuple | str):
         raise SettingError(
@@ -49,7 +58,11 @@ def differences(results: Given, baseline: Results | str = "XXXX") -> pd.DataFram
 
 
 def pairwise(results: Given, *, alpha: float = 0.05, correction: str | None = "holm") -> pd.DataFrame:
-    """Test every two templates or methods on a dataset and split, correcting for the number of pairs."""
+    """Test every two templates or methods on a dataset and split, correcting for the number of pairs.
+
+    >>> len(gi.stats.pairwise(gi.recorded.load("cora-nodes").select(template=["XXXX", "XXGS", "1'SXX"])))
+    3
+    """
     groups = grounds(distinct(arms_of(results)))
     return _tested([pair for group in groups for pair in combinations(group, 2)], alpha, correction)
 
@@ -57,7 +70,12 @@ def pairwise(results: Given, *, alpha: float = 0.05, correction: str | None = "h
 def tied_with_best(results: Given, *, alpha: float = 0.05, correction: str | None = "holm") -> pd.DataFrame:
     """Rank each dataset's and split's templates and methods. `tied` ones cannot be told from the best.
 
+    The correction covers all pairs, since any might have come first, so with few items nearly all are tied.
     Votes appear beside their templates, in `vote`, and are ranked only where the template was not run.
+
+    >>> results = gi.recorded.load("cora-nodes").select(template=["XXXX", "XXGS", "1'SXX"])
+    >>> gi.stats.tied_with_best(results).query("tied")["template"].tolist()
+    ["1'SXX", 'XXGS']
     """
     arms = arms_of(results)
     groups = grounds(distinct(without_votes(arms)))

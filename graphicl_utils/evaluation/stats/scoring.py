@@ -23,7 +23,12 @@ _AGREEMENT = ("no neighbours", "none agree", "up to half", "most", "all agree")
 
 
 def scores(results: Given) -> pd.DataFrame:
-    """Return accuracy with its 95% Wilson interval, macro-F1 and the vote, with seeds averaged."""
+    """Return accuracy with its 95% Wilson interval, macro-F1 and the vote, with seeds averaged.
+
+    >>> gi.stats.scores(gi.recorded.load("cora-nodes").select(template="XXGS"))[["low", "high"]].round(3)
+         low   high
+    0  0.607  0.736
+    """
     arms = arms_of(results)
     return pd.DataFrame(
         {**score(arm, arms), "macro_f1": by_run(arm, "macro_f1").mean(), "seeds": len(arm.by_seed)}
@@ -35,6 +40,9 @@ def per_class(results: Given) -> pd.DataFrame:
     """Return each class's `n`, precision, recall and F1, with seeds averaged.
 
     No answer is a miss, and no class. Precision is missing for a class that was never predicted.
+
+    >>> gi.stats.per_class(gi.recorded.load("cora-links").select(template="XXXX"))["recall"].tolist()
+    [0.9, 0.2]
     """
     arms = distinct(arms_of(results))
     return pd.DataFrame(identify(arm) | row for arm in arms for row in class_scores(arm).to_dict("records"))
@@ -44,6 +52,10 @@ def seed_spread(results: Given) -> pd.DataFrame:
     """Return the mean, standard deviation and range of accuracy over runs with other `seed` or `split_seed`.
 
     A `split_seed` that left the split as it was makes no further run.
+
+    >>> gcn = gi.recorded.load("cora-baselines").select(method="gcn", model="bow")
+    >>> gi.stats.seed_spread(gcn)[["mean", "sd"]].round(3).values.tolist()
+    [[0.889, 0.012]]
     """
     rows = []
     for arm in distinct(arms_of(results, SPLITS)):
@@ -54,7 +66,11 @@ def seed_spread(results: Given) -> pd.DataFrame:
 
 
 def confusion(results: Results, template: str | None = None) -> pd.DataFrame:
-    """Count one template's or method's predictions (columns) for each true class (rows), over all its seeds."""
+    """Count one template's or method's predictions (columns) for each true class (rows), over all its seeds.
+
+    >>> gi.stats.confusion(gi.recorded.load("cora-links"), "XXXX").values.tolist()
+    [[45, 5], [40, 10]]
+    """
     arm = only_arm(results, template)
     classes = [str(name) for name in arm.settings["classes"]]
     rows = arm.rows[["truth", "predicted"]].astype("str").fillna(NO_ANSWER).reset_index(drop=True)
@@ -76,7 +92,11 @@ def only_arm(results: Results, template: str | None) -> Arm:
 
 
 def by_degree(results: Given, task: Task) -> pd.DataFrame:
-    """Return accuracy by the number of neighbours that prompts could see. A pair has its lesser end's."""
+    """Return accuracy by the number of neighbours that prompts could see. A pair has its lesser end's.
+
+    >>> gi.stats.by_degree(gi.sweep(task, llm, "1'SXX"), task)["degree"].tolist()
+    ['0', '2', '3-4']
+    """
     arms = _arms_on(results, task)
     degrees = task.visible.degrees()
 
@@ -92,6 +112,9 @@ def by_agreement(results: Given, task: Task) -> pd.DataFrame:
     """Return accuracy by the share of a node's labelled neighbours that have its true class.
 
     It reads held-out labels, so it explains mistakes and must not choose settings.
+
+    >>> gi.stats.by_agreement(gi.sweep(task, llm, "1'SXX"), task)["agreement"].tolist()
+    ['no neighbours', 'most', 'all agree']
     """
     arms = _arms_on(results, task)
     if task.kind != "node":

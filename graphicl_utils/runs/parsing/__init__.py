@@ -1,4 +1,10 @@
-"""Reading the answer out of a generated reply. No parser is given the truth."""
+"""Reading the answer out of a generated reply. No parser is given the truth.
+
+Marked reasoning is dropped, and only a boxed answer, a JSON answer field or what follows "Answer:" counts if
+there is one. A class's name is set aside if it is denied, a runner-up, or said of the neighbours. The others are
+ranked: declared ("Category: Music"), stated ("I would choose Music"), mentioned, or in passing. The highest
+rank decides, and a reply that disagrees with itself is "ambiguous". The cues are English phrases.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The ranked rules that say which of the classes in a reply is its answer. docs/replies.md explains them."""
+"""The ranked rules that say which of the classes in a reply is its answer. See docs/experiments.md."""
 
 from __future__ import annotations
 

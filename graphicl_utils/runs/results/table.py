@@ -29,10 +29,21 @@ _PAGE = Template(
 
 
 class Results:
-    """Predictions of one or more runs.
+    """Predictions of one or more runs. `a + b` joins two.
 
-    `predictions` has a row for each run, template and item. `runs` maps each run's id to its settings, seeds,
-    model and data fingerprint. `stopped` is None, or why a sweep ended early: "interrupted" or "budget".
+    `runs` maps each run's id to its settings, seeds, model and data fingerprint. `stopped` is None, or why a sweep
+    ended early: "interrupted" or "budget". `predictions` has a row for each run, template and item, with:
+        template, and node or source and target: what was asked. node_id and the like hold the graph's own ids.
+        truth, predicted, correct, status: status is ok, unparsed, ambiguous, cut_off, refused or failed.
+        reply, scores, error: the text, each class's log-probability in `task.classes` order, and why it failed.
+        second_turn: whether a second turn gave the answer.
+        method, model, cot, answer, seed, on, dataset, origin, run: what tells runs apart.
+        prompt, prompt_tokens, completion_tokens: a hash that is equal for equal requests, and their size.
+        neighbors, demonstrations, missing, cuts, yes_share: what the prompt showed.
+
+    >>> gi.recorded.load("cora-nodes").select(template="XXGS").summary()[["n", "accuracy"]]
+         n  accuracy
+    0  200     0.675
     """
 
     def __init__(
@@ -195,14 +206,18 @@ class Results:
         return storage.write(path, rows, {"runs": runs, "stopped": self.stopped})
 
     def export(self, path: PathLike) -> Path:
-        """Write the predictions, with the graph's own ids, as .csv, .tsv, .xlsx, .jsonl or .parquet."""
+        """Write the predictions, with the graph's own ids, as .csv, .tsv, .xlsx, .jsonl or .parquet.
+
+        In CSV and TSV, text that a spreadsheet would run as a formula gets an apostrophe in front, with a warning.
+        """
         return write_table(self.predictions.rename(columns={"node_id": "id"}), path)
 
     def _headline(self) -> str:
         rows = self.predictions
         names = dict.fromkeys(run[key] for key in ("dataset", "model") for run in self.runs.values())
         words = [*filter(None, [*names, origin_of(rows["origin"])])]
-        words += [f"{len(self.items):,} items", f"{rows['template'].nunique()} templates"]
+        counts = {"item": len(self.items), "template": rows["template"].nunique()}
+        words += [f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items()]
         if failed := (rows["status"] == "failed").sum():
             words.append(f"{failed:,} failed requests counted as wrong")
         return ", ".join([*words, f"stopped early ({self.stopped})"] if self.stopped else words)
@@ -237,7 +252,12 @@ def make_results(
 
 
 def load_results(*paths: PathLike) -> Results:
-    """Open saved results and merge them. A folder stands for every .parquet file in it."""
+    """Open saved results and merge them. A folder stands for every .parquet file in it.
+
+    >>> path = gi.sweep(task, llm, "XXXX", n=4).save("results.parquet")
+    >>> len(gi.load_results(path))
+    4
+    """
     files: list[Path] = []
     for path in (Path(path).expanduser() for path in paths):
         files += sorted(path.glob("[!.]*.parquet")) if path.is_dir() else [path]

@@ -1,12 +1,13 @@
-"""The paper's analyses, and a few that it lacks, on any results.
+"""The paper's analyses, and a few that it lacks, on any Results or list of them. Each returns an Analysis.
 
-Each returns an Analysis, with `.table`, `.figure()`, `.to_latex()` and `.to_csv()`.
+The paper's own rows for the dataset follow yours, unless you pass `published=False`.
 """
 
 from .ablations import cot, hops, selectors
 from .analysis import Analysis
 from .claims import findings
 from .comparisons import cross_domain, in_domain, links, models
+from .costs import cost
 from .diagnoses import by_agreement, by_degree, confusion, per_class, ranking
 from .variation import varied
 
@@ -15,6 +16,7 @@ __all__ = [
     "by_agreement",
     "by_degree",
     "confusion",
+    "cost",
     "cot",
     "cross_domain",
     "findings",

@@ -24,7 +24,12 @@ _FIELDS = {"neighbors": "neighbor_selector", "demonstrations": "demonstration_se
 
 
 def hops(results: Given, *, published: bool = True) -> Analysis:
-    """Compare each template with the same demonstrations and no neighbours, as Table 5 does."""
+    """Compare each template with the same demonstrations and no neighbours, as Table 5 does.
+
+    >>> results = gi.recorded.load("cora-nodes").select(template=["XXXX", "1SXX", "2SXX"])
+    >>> gi.analyses.hops(results).table["accuracy"].tolist()
+    [0.42, 0.465, 0.435]
+    """
     arms = arms_of(results)
     pairs: list[tuple[Arm, Arm | None]] = []
     for run in model_runs(arms):
@@ -50,6 +55,10 @@ def selectors(results: Given, role: str = "neighbors", *, published: bool = True
 
     A node with few neighbours gets one prompt from every selector. `differing` is the share of prompts
     that the selector changed, and `accuracy_differing` the accuracy on those.
+
+    >>> results = gi.recorded.load("cora-nodes").select(template=["XXGR", "XXGS"])
+    >>> gi.analyses.selectors(results, "demonstrations").table[["selector", "accuracy"]].values.tolist()
+    [['random', 0.195], ['similarity', 0.675]]
     """
     check_choice("role", role, _FIELDS)
     arms = arms_of(results)
@@ -83,6 +92,9 @@ def cot(results: Given, *, published: bool = True) -> Analysis:
     """Compare each template with and without a chain of thought, as Table 7 does. Both must have generated.
 
     A model connected with `thinking=True` is a further arm, set against the same model without it.
+
+    >>> gi.analyses.cot(gi.recorded.load("cora-cot"), published=False).table["cot"].unique().tolist()
+    ['none', 'appended']
     """
     arms = arms_of(results)
     apart = [replace(arm, settings=_thinking_apart(arm.settings)) for arm in arms]

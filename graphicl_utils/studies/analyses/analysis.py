@@ -27,7 +27,11 @@ _PAGE = Template(
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Analysis:
-    """A tidy `table`, in which accuracies and gains are fractions, with the `notes` needed to read it."""
+    """A tidy `table`, in which accuracies and gains are fractions, with the `notes` needed to read it.
+
+    >>> analysis = gi.analyses.ranking(gi.recorded.load("cora-nodes").select(template=["XXXX", "XXGS"]))
+    >>> figure, latex = analysis.figure("ranking.pdf"), analysis.to_latex("ranking.tex")
+    """
 
     title: str
     table: pd.DataFrame

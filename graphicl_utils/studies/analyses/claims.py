@@ -37,6 +37,10 @@ def findings(results: Given) -> Analysis:
 
     A claim is tested on every two templates that differ only in what it is about, such as 1SGP and XXGP for
     neighbours. It "holds" if the interval lies above zero, is "reversed" if below, and is otherwise "open".
+
+    >>> results = gi.recorded.load("cora-nodes").select(template=["XXXX", "1'SXX"])
+    >>> gi.analyses.findings(results).table[["claim", "verdict"]].values.tolist()
+    [['Labelled neighbours help', 'holds']]
     """
     arms, rows = arms_of(results), []
     for run in model_runs(arms):

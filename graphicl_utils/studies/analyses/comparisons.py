@@ -26,7 +26,12 @@ _NAMES = ("method", "model", "setting", "variant")
 def in_domain(results: Given, *, published: bool | int = True) -> Analysis:
     """Set each model's two best templates against zero-shot prompts and methods trained on the dataset.
 
-    `published` adds the paper's rows: True for Tables 1 and 11, or 10 for its stronger GNNs.
+    `published` adds the paper's rows: True for Tables 1 and 11, or 10 for its stronger GNNs. `gain` is your best
+    template's accuracy relative to the row's. As in the paper, the best are chosen on the items that score them.
+
+    >>> results = gi.recorded.load("cora-nodes").select(template=["XXXX", "XXGS"])
+    >>> gi.analyses.in_domain(results, published=False).table[["method", "accuracy"]].values.tolist()
+    [['zero-shot', 0.42], ['GraphICL-S1', 0.675]]
     """
     check_choice("published", published, [True, False, 10, 11])
     title, tables = "In-domain node classification", [1, 11] if published is True else [published]
@@ -34,18 +39,33 @@ def in_domain(results: Given, *, published: bool | int = True) -> Analysis:
 
 
 def cross_domain(results: Given, *, published: bool = True) -> Analysis:
-    """Set prompting against systems trained elsewhere: Tables 2 and 12, and predictions with `trained_on=`."""
+    """Set prompting against systems trained elsewhere: Tables 2 and 12, and predictions with `trained_on=`.
+
+    >>> results = gi.recorded.load("cora-nodes").select(template="XXGS")
+    >>> gi.analyses.cross_domain(results).table["origin"].unique().tolist()
+    ['recorded', 'published (Table 2)']
+    """
     title, tables = "Cross-domain node classification", [2, 12] if published else []
     return _comparison(title, results, "node", tables, lambda arm: arm.method == "llm" or _foreign(arm))
 
 
 def links(results: Given, *, published: bool = True) -> Analysis:
-    """Set prompting against other methods of link prediction, as Table 3 does."""
+    """Set prompting against other methods of link prediction, as Table 3 does.
+
+    >>> results = gi.recorded.load("cora-links").select(template=["XXXX", "1SXX"])
+    >>> gi.analyses.links(results, published=False).table["accuracy"].tolist()
+    [0.55, 0.48]
+    """
     return _comparison("Link prediction", results, "link", [3] if published else [], lambda arm: True)
 
 
 def models(results: Given, *, published: bool = True) -> Analysis:
-    """Compare models under the same template on the same items, as Table 4 does."""
+    """Compare models under the same template on the same items, as Table 4 does.
+
+    >>> both = [gi.recorded.load(f"cora-links-valid-{size}") for size in ("3b", "1.7b")]
+    >>> gi.analyses.models(both).table["accuracy"].tolist()
+    [0.7, 0.5]
+    """
     arms = arms_of(results)
     prompted = distinct([arm for run in model_runs(arms) for arm in run])
     groups = [group for ground in grounds(prompted) for group in grouped(ground, lambda arm: arm.template)]

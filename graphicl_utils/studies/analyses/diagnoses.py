@@ -24,7 +24,12 @@ _LINES = 6
 
 
 def ranking(results: Given) -> Analysis:
-    """Rank every template and method, and mark those that cannot be told from the best."""
+    """Rank every template and method, and mark those that cannot be told from the best.
+
+    >>> results = gi.recorded.load("cora-nodes").select(template=["XXXX", "XXGS"])
+    >>> gi.analyses.ranking(results).table["template"].tolist()
+    ['XXGS', 'XXXX']
+    """
     table = stats.tied_with_best(results)
     notes = [
         "Tied marks the rows that cannot be told from the best, by paired tests with Holm's correction for "
@@ -36,7 +41,11 @@ def ranking(results: Given) -> Analysis:
 
 
 def confusion(results: Results, template: str | None = None) -> Analysis:
-    """Count one template's or method's predictions for each true class."""
+    """Count one template's or method's predictions for each true class.
+
+    >>> gi.analyses.confusion(gi.recorded.load("cora-links"), "XXXX").table["count"].tolist()
+    [45, 5, 40, 10]
+    """
     arm, counts = only_arm(results, template), stats.confusion(results, template)
     notes, shares = _about(arm, "added up"), counts.div(counts.sum(axis=1).clip(lower=1), axis=0)
     table = counts.stack().rename("count").reset_index().assign(origin=arm.origin)
@@ -46,7 +55,11 @@ def confusion(results: Results, template: str | None = None) -> Analysis:
 
 
 def per_class(results: Results, template: str | None = None) -> Analysis:
-    """Give one template's or method's precision, recall and F1 for each class."""
+    """Give one template's or method's precision, recall and F1 for each class.
+
+    >>> gi.analyses.per_class(gi.recorded.load("cora-links"), "XXXX").table["recall"].tolist()
+    [0.9, 0.2]
+    """
     arm = only_arm(results, template)
     table = class_scores(arm).astype({"class": "str"}).rename(columns={"n": "items"})
     table["origin"] = arm.origin
@@ -67,12 +80,20 @@ def _about(arm: Arm, pooling: str) -> list[str]:
 
 
 def by_degree(results: Given, task: Task) -> Analysis:
-    """Show accuracy by the number of neighbours that prompts could see."""
+    """Show accuracy by the number of neighbours that prompts could see.
+
+    >>> gi.analyses.by_degree(gi.sweep(task, llm, "1'SXX"), task).table["n"].tolist()
+    [1, 2, 9]
+    """
     return _breakdown("Accuracy by degree", "degree", stats.by_degree(results, task), results)
 
 
 def by_agreement(results: Given, task: Task) -> Analysis:
-    """Show accuracy by the share of a node's neighbours that have its true class."""
+    """Show accuracy by the share of a node's neighbours that have its true class.
+
+    >>> gi.analyses.by_agreement(gi.sweep(task, llm, "1'SXX"), task).table["n"].tolist()
+    [1, 2, 9]
+    """
     table = stats.by_agreement(results, task)
     return _breakdown("Accuracy by neighbour agreement", "agreement", table, results)
 

@@ -36,6 +36,12 @@ def varied(
         by: the setting, or "template". By default it is the first in which the runs differ.
         metric: "accuracy" or "macro_f1".
         against: the value that the others are tested against; by default the first.
+
+    Several splits get a paired t-test, which speaks of this graph and not of others like it. One split gets
+    McNemar's test, of accuracy alone. A value that changed no prompt is not tested.
+
+    >>> gi.analyses.varied(gi.vary(task, llm, "1'SXX", max_neighbors=[1, 6])).title
+    'Accuracy by max_neighbors'
     """
     check_choice("metric", metric, _METRICS)
     arms = arms_of(results, SPLITS)

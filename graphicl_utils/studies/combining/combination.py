@@ -117,7 +117,11 @@ class Combination:
 
 
 def load_combination(path: PathLike) -> Combination:
-    """Open weights that `Combination.save` wrote."""
+    """Open weights that `Combination.save` wrote.
+
+    >>> gi.load_combination(gi.combine(task, vote=True).save("weights.json")).method
+    'tuned-vote'
+    """
     try:
         content = json.loads(Path(path).expanduser().read_text(encoding="utf-8-sig"))
         if (version := content.pop("version")) > VERSION:

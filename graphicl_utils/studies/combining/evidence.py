@@ -79,9 +79,8 @@ def _votes(task: Task, nodes: list[int]) -> NDArray[np.float64]:
 
 
 def _scores(results: Results, code: str, items: list[Item]) -> NDArray[np.float64]:
-    rows = results.select(template=code).predictions
-    ends = rows[results.item_columns].to_numpy().tolist()
-    found = {end[0] if len(end) == 1 else tuple(end): s for end, s in zip(ends, rows["scores"], strict=True)}
+    part = results.select(template=code)
+    found = dict(zip(part.items, part.predictions["scores"], strict=True))
     if lacking := [item for item in items if not found.get(item)]:
         raise SettingError(
             f"{code} has no scores for {len(lacking)} of these {len(items)} items, such as {lacking[0]}. "

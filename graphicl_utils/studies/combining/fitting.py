@@ -32,11 +32,18 @@ def combine(
     vote: bool = False,
     items: Iterable[Item] | None = None,
 ) -> Combination:
-    """Fit a weight for each source and a bias for each class, on a sweep of validation items.
+    """Fit a weight for each source and a bias for each class, on a sweep of validation items with answer="score".
 
-    The sources are `templates` (default: all in `results`) and, with `vote`, the labels of a node's neighbours
-    and of similar nodes. One template alone is calibrated. The vote alone, which needs no `results`, is the
-    control for a combination: give it the same `items`.
+    The sources are `templates` (default: all in `results`) and, with `vote`, log(1 + count) of each class among
+    the training nodes at hop 1, those at hop 2 and the six most similar. One template alone is calibrated. The
+    vote alone, which needs no `results`, is the control for a combination: give it the same `items`.
+
+    The Combination has `weights`, `biases`, a cross-validated `accuracy`, `apply(task, results)` and `save(path)`.
+    It belongs to one graph and one model, and `gi.predict` takes it in place of a code.
+
+    >>> frozen = gi.combine(task, gi.sweep(task, llm, "1'SGS", on="valid"), vote=True)
+    >>> frozen.method, len(frozen.apply(task, gi.sweep(task, llm, frozen.templates)))
+    ('combined-with-vote', 12)
     """
     chosen, run = choose_items(task, results, items, "valid")
     if run["on"] != "valid":

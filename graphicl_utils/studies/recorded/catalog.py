@@ -22,7 +22,9 @@ class Setup(NamedTuple):
     settings: Mapping[str, Any]
 
 
-CAPABLE = Setup("local:HuggingFaceTB/SmolLM3-3B", {"dtype": "auto"}, {"wording": "v2"})
+CAPABLE = Setup("local:HuggingFaceTB/SmolLM3-3B", {"dtype": "auto"}, {"wording": "v3"})
+CAPABLE_OPTIONS = {"dtype": "int8"}
+"""What "auto" chose when the capable model was recorded."""
 
 
 class Recording(NamedTuple):
@@ -60,13 +62,15 @@ CANDIDATES = (
 FINALISTS = ("W'SGS+LT", "W'SXX+LT")
 FINAL_MODEL = "local:HuggingFaceTB/SmolLM2-360M-Instruct"
 _FURTHER = Recording("cora", "node", 542, FINALISTS, settings=FURTHER_SETTINGS, model=FINAL_MODEL)
-_LARGE = Recording(
-    "cora", "node", 100, None, ({},), CAPABLE.settings, "test", CAPABLE.model, {"dtype": "int8"}
-)
+_LARGE = Recording("cora", "node", 100, None, ({},), CAPABLE.settings, "test", CAPABLE.model, CAPABLE_OPTIONS)
 _REASONED = ({"answer": "generate", "max_tokens": 192}, {"cot": True, "max_tokens": 192})
 # The capable model was chosen from two, on these validation items.
-_NODE_TRIAL = _LARGE._replace(n=36, templates=("XXXX", "XXGR", "2RCP"), on="valid")
+_NODE_TRIAL = _LARGE._replace(
+    n=36, templates=("XXXX", "XXGR", "2RCP"), on="valid", settings={"wording": "v2"}
+)
 _LINK_TRIAL = _NODE_TRIAL._replace(kind="link", n=20, templates=("XXXX", "1SXX"))
+BEST_FOR_LINKS = ("XXXX", "1SCP", "1RGS")
+"""The first three on the validation pairs of cora-links-3b."""
 _RIVAL = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
 RECORDINGS = {
     "cora-nodes": Recording("cora", "node", 200),
@@ -85,19 +89,28 @@ RECORDINGS = {
     "cora-links-valid-1.7b": _LINK_TRIAL._replace(model=_RIVAL, templates=("XXXX",)),
     "cora-cot-valid-3b": _NODE_TRIAL._replace(n=12, templates=("1RGR",), arms=_REASONED[1:]),
     "cora-nodes-3b": _LARGE,
-    "cora-links-3b": _LARGE._replace(kind="link", n=40),
+    "cora-links-3b": _LARGE._replace(kind="link", n=40, on="valid"),
+    "cora-links-best-3b": _LARGE._replace(kind="link", n=200, templates=BEST_FOR_LINKS),
     "cora-cot-3b": _LARGE._replace(n=60, templates=("1RGR", "1SCR"), arms=_REASONED),
 }
 """What `graphicl recorded extend` can make. `names` lists those that have been made."""
 
 
 def names() -> list[str]:
-    """Return the names that `load` takes."""
+    """Return the names that `load` takes.
+
+    >>> "cora-nodes" in gi.recorded.names()
+    True
+    """
     return sorted(path.stem for path in recorded_folder().glob("[!.]*.parquet"))
 
 
 def load(name: str) -> Results:
-    """Return a recording, such as "cora-nodes". It holds no text: neither prompts nor replies."""
+    """Return a recording, such as "cora-nodes". It holds no text: neither prompts nor replies.
+
+    >>> gi.recorded.load("cora-links")
+    <Results: cora, HuggingFaceTB/SmolLM2-135M-Instruct, recorded, 100 items, 49 templates>
+    """
     if not names():
         raise DataError(
             f"{recorded_folder()} holds no recorded results. Restore it from the kit's repository."
@@ -116,7 +129,11 @@ def find(
     max_tokens: int | None = None,
     on: str = "test",
 ) -> Results | None:
-    """Return the recorded results of this model on exactly this task and these templates, if any."""
+    """Return the recorded results of this model on exactly this task and these templates, if any.
+
+    >>> gi.recorded.find(task, "HuggingFaceTB/SmolLM2-135M-Instruct") is None  # The toy graph has none.
+    True
+    """
     wanted: dict[str, Any] = {"model": model, "cot_form": cot_form(cot), "answer": answer, "on": on}
     wanted |= {"max_tokens": max_tokens} if max_tokens and answer != "score" else {}
     codes = [task.template(code).code for code in templates or task.templates]

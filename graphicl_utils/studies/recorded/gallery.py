@@ -15,17 +15,21 @@ from .catalog import load
 
 _BY_SIMILARITY = [code for code in NODE_TEMPLATES if code[:2] in ("XX", "1S", "2S")]
 FIGURES: dict[str, Callable[[], Figure]] = {
-    "cora-heat-map": lambda: heat_map(load("cora-nodes")),
+    "cora-heat-map": lambda: heat_map(load("cora-nodes-3b")),
     "cora-heat-map-gcn": lambda: heat_map(
-        load("cora-nodes"), load("cora-baselines").select(method="gcn", model="bow")
+        load("cora-nodes-3b"), load("cora-baselines").select(method="gcn", model="bow")
     ),
-    "cora-links-heat-map": lambda: heat_map(load("cora-links")),
-    "cora-findings": lambda: analyses.findings([load("cora-nodes"), load("cora-links")]).figure(),
+    "cora-links-heat-map": lambda: heat_map(load("cora-links-3b")),
+    "cora-findings": lambda: analyses.findings([load("cora-nodes-3b"), load("cora-links-3b")]).figure(),
     "cora-hops": lambda: analyses.hops(
-        load("cora-nodes").select(template=_BY_SIMILARITY), published=False
+        load("cora-nodes-3b").select(template=_BY_SIMILARITY), published=False
     ).figure(),
-    "cora-selectors": lambda: analyses.selectors(load("cora-nodes")).figure(),
-    "cora-cot": lambda: analyses.cot(load("cora-cot")).figure(),
+    "cora-selectors": lambda: analyses.selectors(load("cora-nodes-3b")).figure(),
+    "cora-cot": lambda: analyses.cot(load("cora-cot-3b")).figure(),
+    "cora-model-size": lambda: heat_map(
+        [load("cora-nodes").select(n=len(load("cora-nodes-3b").items)), load("cora-nodes-3b")]
+    ),
+    "cora-training-cost": lambda: analyses.cost([load("cora-graph-llms"), load("cora-nodes")]).figure(),
     "scipy-docs-heat-map": lambda: heat_map(load("scipy-docs-nodes")),
 }
 

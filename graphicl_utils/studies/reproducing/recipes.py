@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from graphicl_utils.baselines.graph_llms import SYSTEMS
 from graphicl_utils.datasets import DATASETS, available
 from graphicl_utils.datasets.graph import TextGraph
 from graphicl_utils.errors import check_choice, check_count
@@ -18,6 +19,8 @@ from graphicl_utils.studies import analyses
 
 Datasets = str | TextGraph | Iterable[str | TextGraph] | None
 NETWORKS = ("MLP", "GCN", "SAGE", "RevGAT")
+SOURCES = ("arxiv", "pubmed")
+"""What Table 3's cross-domain rows were trained on. Table 2 mixed other datasets for each system."""
 
 
 class Recipe(NamedTuple):
@@ -61,7 +64,9 @@ def given_graphs(datasets: Datasets) -> dict[str, TextGraph | None]:
     return dict((d.name, d) if isinstance(d, TextGraph) else (str(d).lower(), None) for d in listed)
 
 
-def targets(name: str, datasets: Datasets = None, trained: bool | None = None) -> pd.DataFrame:
+def targets(
+    name: str, datasets: Datasets = None, trained: bool | None = None, graph_llms: bool = False
+) -> pd.DataFrame:
     """Return the published rows that the kit can run. `codes` lists the templates that each row averages."""
     rows = published.figure3() if name == "figure3" else published.table(int(name.removeprefix("table")))
     for dataset in (chosen := given_graphs(datasets)):
@@ -74,14 +79,21 @@ def targets(name: str, datasets: Datasets = None, trained: bool | None = None) -
     networks = rows["method"].isin(NETWORKS) & (rows["setting"] != "cross-domain")
     # Table 3 repeats its prompted rows under each setting of the trained ones.
     rows = rows.assign(setting=rows["setting"].mask(prompted, ""))
-    rows = rows[prompted | (networks & (RECIPES[name].trained if trained is None else trained))]
+    rivals = rows["method"].str.lower().isin(SYSTEMS) | (rows["setting"] == "cross-domain")
+    trained = RECIPES[name].trained if trained is None else trained
+    rows = rows[prompted | (networks & trained) | (rivals & graph_llms)]
     return rows.drop_duplicates(
         ["dataset", "task", "method", "model", "template", "cot", "setting", "features"]
     )
 
 
 def plan(
-    name: str, n: int | None = None, *, datasets: Datasets = None, trained: bool | None = None
+    name: str,
+    n: int | None = None,
+    *,
+    datasets: Datasets = None,
+    trained: bool | None = None,
+    graph_llms: bool = False,
 ) -> pd.DataFrame:
     """List a reproduction's sweeps without loading data or a model. Counts are for one model.
 
@@ -91,14 +103,14 @@ def plan(
     recipe = RECIPES[name]
     n = recipe.sample if n is None else check_count("n", n)
     steps = []
-    for (dataset, task, cot), rows in targets(name, datasets, trained).groupby(
+    for (dataset, task, cot), rows in targets(name, datasets, trained, graph_llms).groupby(
         ["dataset", "task", "cot"], sort=False
     ):
         codes = [code for listed in rows["codes"] for code in listed]
         codes = list(NODE_TEMPLATES if recipe.every_template else dict.fromkeys(codes))
         items = min(size := _test_size(dataset, task), n or size) if codes else 0
         step = {"dataset": dataset, "task": task, "cot": cot, "templates": codes, "items": items}
-        step |= {"prompts": items * len(codes), "networks": rows["method"].isin(NETWORKS).sum()}
+        step |= {"prompts": items * len(codes), "networks": (~rows["codes"].map(bool)).sum()}
         steps.append({**step, "on_this_computer": available(dataset)})
     table = pd.DataFrame(steps)
     return table.sort_values(

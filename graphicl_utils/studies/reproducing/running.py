@@ -9,6 +9,7 @@ import pandas as pd
 
 from graphicl_utils import __version__
 from graphicl_utils.baselines import baseline
+from graphicl_utils.baselines.graph_llms import local_source
 from graphicl_utils.datasets import load
 from graphicl_utils.datasets.graph import TextGraph
 from graphicl_utils.datasets.hashing import digest
@@ -21,7 +22,7 @@ from graphicl_utils.runs.budget import Budget
 from graphicl_utils.runs.results import Results, load_results
 from graphicl_utils.studies.analyses.parts import shows_labels
 
-from .recipes import NETWORKS, RECIPES, Datasets, given_graphs, plan, recipe_name, targets
+from .recipes import NETWORKS, RECIPES, SOURCES, Datasets, given_graphs, plan, recipe_name, targets
 from .side_by_side import Reproduction, accuracies, sizes
 
 
@@ -32,6 +33,8 @@ def reproduce(
     *,
     datasets: Datasets = None,
     trained: bool | None = None,
+    graph_llms: str | LLM | None = None,
+    train_on: Datasets = SOURCES,
     gia: PathLike | None = None,
     answer: str | None = None,
     max_tokens: int | None = None,
@@ -47,12 +50,21 @@ def reproduce(
         llm: a model from `gi.connect`, or several.
         datasets: some of the table's datasets, by name or as loaded graphs.
         trained: whether to train the table's networks too. By default only Tables 10 and 11 do.
-        gia: GIA's vectors for similarity and for networks, as a path such as "gia/{dataset}.npy".
+        graph_llms: a local model, or its name, on which to train the table's graph LLMs. The cross-domain
+            networks of Table 3 come with them.
+        train_on: the datasets that cross-domain rows learn from, less the one being tested.
+        gia: GIA's vectors for similarity and for trained rows: "gia" to tune them here, or a path such
+            as "gia/{dataset}.npy".
         answer, max_tokens, budget, progress: as for `gi.sweep`.
         settings: a task's, such as `seed` or `embeddings`.
+
+    >>> gi.reproduce("table9", datasets=gi.load("toy").replace(name="cora")).table["nodes"].tolist()
+    [32]
     """
     name = recipe_name(name)
-    steps, rows = plan(name, n, datasets=datasets, trained=trained), targets(name, datasets, trained)
+    backbone = None if graph_llms is None else local_source(graph_llms, "A graph LLM")
+    steps = plan(name, n, datasets=datasets, trained=trained, graph_llms=bool(backbone))
+    rows = targets(name, datasets, trained, bool(backbone))
     models = list(llm) if isinstance(llm, list | tuple) else [llm]
     if steps["prompts"].any() and not (models and all(isinstance(model, LLM) for model in models)):
         raise SettingError(f"{name} needs a model from gi.connect(...), not {llm!r}.")
@@ -62,6 +74,10 @@ def reproduce(
     graphs, missing = _load(list(steps["dataset"].unique()), given_graphs(datasets))
     if name == "table9":
         return sizes(rows, graphs, missing)
+    sources: dict[str, TextGraph] = {}
+    if (rows["setting"] == "cross-domain").any():
+        sources, absent = _load(list(given_graphs(train_on)), given_graphs(train_on))
+        missing |= absent
     n = RECIPES[name].sample if n is None else n
     options = {"answer": answer, "max_tokens": max_tokens, "budget": budget, "progress": progress}
     results: list[Results] = []
@@ -74,8 +90,9 @@ def reproduce(
             vectors = {} if gia is None else {"embeddings": str(gia).replace("{dataset}", dataset)}
             task = TASKS[kind](graphs[dataset], **{"preset": "paper", **settings, **vectors})
             yield from _sweeps(task, group, models, n, options)  # type: ignore[arg-type]
-            networks = rows[(rows["dataset"] == dataset) & rows["method"].isin(NETWORKS)]
-            yield from _networks(task, networks, n, vectors.get("embeddings"), missing)
+            others = [TASKS[kind](graph) for source, graph in sources.items() if source != dataset]
+            own = rows[(rows["dataset"] == dataset) & ~rows["codes"].map(bool)]
+            yield from _rivals(task, own, n, vectors.get("embeddings"), backbone, others, missing)
 
     try:
         for part in runs():
@@ -127,25 +144,41 @@ def _votes(task: Task, results: Results, codes: list[str], n: int | None, model:
     return baseline(task, "vote", template=codes, n=n, llm=model)
 
 
-def _networks(
-    task: Task, rows: pd.DataFrame, n: int | None, gia: str | None, missing: dict[str, str]
+def _rivals(
+    task: Task,
+    rows: pd.DataFrame,
+    n: int | None,
+    gia: str | None,
+    backbone: str | LLM | None,
+    others: Sequence[Task],
+    missing: dict[str, str],
 ) -> Iterator[Results]:
+    """Yield the run of each trained row, or say in `missing` why there is none."""
     for setting, group in rows.groupby("setting", sort=False):
-        trained_on = task.replace(setting=setting, preset=None)
+        train_on = others if setting == "cross-domain" else []
+        if setting == "cross-domain" and not others:
+            missing[f"cross-domain rows of {task.graph.name}"] = "Give train_on= another dataset."
+            continue
+        tested = task.replace(setting="supervised" if train_on else setting, preset=None)
         for row in group.itertuples():
-            if (features := gia if row.features == "gia" else row.features) is None:
-                missing["networks on GIA features"] = "Give the vectors with gia= or --gia."
-                continue
+            features, method = gia if row.features == "gia" else row.features, row.method.lower()
             try:
-                yield _trained(trained_on, row.method.lower(), features).select(n=n)
+                if row.method not in NETWORKS:
+                    features = None if train_on else features or None
+                    yield baseline(tested, method, n=n, features=features, model=backbone, train_on=train_on)
+                elif features is None:
+                    missing["networks on GIA features"] = 'Give gia="gia" to tune them, or their path.'
+                else:
+                    yield _trained(tested, method, features, train_on).select(n=n)
             except (MissingDependencyError, ModelError) as error:
-                missing[f"networks on {row.features} features"] = str(error)
+                what = f"networks on {row.features} features" if row.method in NETWORKS else row.method
+                missing[what] = str(error)
 
 
-def _trained(task: Task, method: str, features: str) -> Results:
+def _trained(task: Task, method: str, features: str, train_on: Sequence[Task]) -> Results:
     """Train once and keep the predictions, so that a reproduction resumes without training again."""
-    name = digest(task.describe(), method, features, __version__)[:24]
-    path = home() / "runs" / "networks" / f"{name}.parquet"
+    name = digest(task.describe(), method, features, __version__, *(other.describe() for other in train_on))
+    path = home() / "runs" / "networks" / f"{name[:24]}.parquet"
     if not path.is_file():
-        baseline(task, method, features=features).save(path)
+        baseline(task, method, features=features, train_on=train_on).save(path)
     return load_results(path)

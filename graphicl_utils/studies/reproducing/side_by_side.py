@@ -107,7 +107,7 @@ def _lines(name: str, row: Any, arms: list[Arm]) -> Iterator[dict[str, Any]]:
     for run in runs:
         chosen = [arm for arm in run if arm.template in row.codes] if row.codes else run
         arm = chosen[0] if len(chosen) == 1 else average(chosen)
-        own = {**score(arm, arms), **line, "model": arm.settings["model"] if row.codes else ""}
+        own = {**score(arm, arms), **line, "model": arm.settings["model"] if row.codes or row.model else ""}
         if RECIPES[name].every_template:
             own["rank"] = 1 + sum(other.accuracy > arm.accuracy for other in run)
         yield own
@@ -122,7 +122,11 @@ def _answers(arm: Arm, row: Any) -> bool:
     if row.codes:
         return arm.method == "llm" and s["cot"] == row.cot
     features = "gia" if s["model"].startswith("given:") else s["model"]
-    return (arm.method, s["setting"], features) == (row.method.lower(), row.setting, row.features)
+    setting = "cross-domain" if "trained_on" in s else s["setting"]
+    # A graph LLM's row names its backbone, and ours stands beside it whatever its features.
+    return (arm.method, setting) == (row.method.lower(), row.setting) and bool(
+        row.model or features == row.features
+    )
 
 
 def _apart(table: pd.DataFrame) -> pd.DataFrame:

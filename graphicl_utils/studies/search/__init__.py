@@ -49,9 +49,20 @@ def search(
 ) -> Search:
     """Race `templates` (default: the paper's) on `n` validation items, and report the winner on test items.
 
-    `budget` is the race's share of an exhaustive sweep or, above 1, its number of prompts. `n_test` defaults
-    to `n`, and `n` to all. `limit` caps the spending, as a sweep's budget does. The best template on test is
-    shown too if `known`, a sweep on the test items, is given or all of that sweep's replies are stored.
+    Each round gives the remaining templates the same new items and keeps the better half, and any that tie. The
+    outcome has the `winner`, a `summary()`, the `rounds`, and Results in `test` and `valid`. Templates in `valid`
+    have different numbers of items, so do not rank them by it. A failed request counts as wrong.
+
+    Args:
+        budget: the race's share of an exhaustive sweep or, above 1, its number of prompts.
+        n, n_test: how many validation items (by default all), and test items (by default `n`).
+        known: a sweep of the test items, so that the best template there is shown too. Stored replies also serve.
+        limit: a `gi.Budget` for the whole search.
+        cot, answer, max_tokens, progress, store: as for `gi.sweep`.
+
+    >>> found = gi.search(task, llm, ["XXXX", "XXGS", "1'SXX"], budget=1)
+    >>> found.prompts, len(found.test)
+    (12, 12)
     """
     mode: dict[str, Any] = {"cot": cot, "answer": answer, "max_tokens": max_tokens}
     # Everything is checked before the first request is paid for.
