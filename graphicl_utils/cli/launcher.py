@@ -22,7 +22,7 @@ Sets up .venv if it is not up to date, then runs:
   --capable         the main job with a larger model, which reads its prompts better
   lab [OPTIONS]     JupyterLab, on the notebooks
   test [OPTIONS]    pytest; --slow adds the models, notebooks, installs and browser
-  setup [EXTRA...]  nothing more; the extras are gnn, ray, vllm, bundle and dev
+  setup [EXTRA...]  nothing more; the extras are gnn, graph-llm, ray, vllm, bundle and dev
   check             a report of what is present and what is missing; it installs nothing
   any other word    that `graphicl` command: {commands}
 

@@ -109,7 +109,7 @@ def test_capable_stands_for_three_flags_and_yields_to_others(command):
     def chosen(flags):
         return options.setup(make_parser().parse_args([command, *flags.split()]))
 
-    spelled = "--model local:HuggingFaceTB/SmolLM3-3B --option dtype=auto --set wording=v2"
+    spelled = "--model local:HuggingFaceTB/SmolLM3-3B --option dtype=auto --set wording=v3"
     assert chosen("--capable") == chosen(spelled)
     assert chosen("--capable --option dtype=float32 --set wording=my.toml")[1:] == (
         {"dtype": "float32"},

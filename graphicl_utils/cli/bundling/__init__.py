@@ -7,7 +7,7 @@ import json
 import shutil
 import sqlite3
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -24,8 +24,9 @@ from . import models, wheels
 
 # Named one by one, so that a key or a private dataset lying in the checkout is never handed out.
 KIT = (
-    *("run.py", "requirements.txt", "pyproject.toml", "README.md", "LICENSE", "data/README.md"),
-    *("graphicl_utils", "notebooks", "docs", "figures", "benchmarks", "tests", "data/recorded"),
+    *("run.py", "requirements.txt", "pyproject.toml", "README.md", "LICENSE", "CITATION.cff"),
+    *("graphicl_utils", "notebooks", "docs", "figures", "benchmarks", "tests"),
+    *("data/README.md", "data/recorded"),
 )
 COMPARED = 8 * 2**20
 """A larger file of the right size is taken to be done, since copies appear whole or not at all."""
@@ -48,10 +49,10 @@ class Bundle:
         for path in set(self.folder.glob("graphicl_utils/**/*.py")) - copied:
             path.unlink()  # An old module could hide a new one.
 
-    def add_wheels(self, platform: str, python: str, with_torch: bool) -> None:
+    def add_wheels(self, platform: str, python: str, with_torch: bool, extras: Sequence[str] = ()) -> None:
         with self._part(f"Wheels for {(target := f'{platform}-{python}')}") as files:
             self.manifest.targets.pop(target, None)
-            files += wheels.gather(self.kit, self.folder / WHEELS, platform, python, with_torch)
+            files += wheels.gather(self.kit, self.folder / WHEELS, platform, python, with_torch, extras)
             self.manifest.targets[target] = sorted(wheel.name for wheel in files)
 
     def add_dataset(self, name: str, vectors: list[str]) -> None:

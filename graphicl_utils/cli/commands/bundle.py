@@ -11,7 +11,7 @@ import itertools
 import sysconfig
 from pathlib import Path
 
-from graphicl_utils.cli.installing import manifest
+from graphicl_utils.cli.installing import manifest, requirements
 from graphicl_utils.errors import DataError, SettingError, check_choice, warn
 from graphicl_utils.files import checkout
 from graphicl_utils.llm import DEFAULT_MODEL
@@ -22,15 +22,16 @@ from .options import names
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, help="a new folder, or an earlier bundle")
     for flag, count, about in [
-        ("--platform", "+", "linux, linux-arm, macos, macos-intel or windows (default: this computer's)"),
-        ("--python", "+", "versions, such as 3.12 3.13 (default: this one)"),
+        ("--platform", "+", "linux, linux-arm, macos (Arm), macos-intel or windows (default: this one)"),
+        ("--python", "+", "versions, such as 3.12 3.13, each for every platform (default: this one)"),
+        ("--extras", "+", "gnn, graph-llm or ray, so that `python run.py setup NAME` needs no network"),
         ("--datasets", "*", "besides the built-in graphs (default: cora)"),
         ("--models", "*", "Hugging Face names (default: the default chat model and the embedding models)"),
         ("--embeddings", "*", "the models whose embeddings of each dataset go in (default: the kit's own)"),
     ]:
         parser.add_argument(flag, nargs=count, action="extend", metavar="NAME", help=about)
     parser.add_argument("--capable", action="store_true", help="add the model of `sweep --capable` (6 GB)")
-    parser.add_argument("--replies", action="store_true", help="add every reply stored on this computer")
+    parser.add_argument("--replies", action="store_true", help="add all stored replies, private data's too")
     parser.add_argument("--without-torch", action="store_true", help="leave out PyTorch and default models")
 
 
@@ -50,6 +51,10 @@ def run(args: argparse.Namespace) -> None:
     for platform, python in targets:
         check_choice("The platform", platform, wheels.PLATFORMS)
         check_choice("--python", python, [f"3.{minor}" for minor in range(11, 21)])
+    for extra in (extras := names(args.extras)):
+        check_choice("--extras", extra, [name for name in requirements.extras(kit) if name != "vllm"])
+        if args.without_torch and extra in requirements.TORCH_EXTRAS:
+            raise SettingError(f"The {extra} extra needs PyTorch. Leave out --without-torch.")
     graphs = names([*names(args.datasets, ["cora"]), "scipy-docs", "toy"])
     for name in graphs:
         datasets.available(name)
@@ -61,7 +66,7 @@ def run(args: argparse.Namespace) -> None:
 
     bundle = Bundle(kit, args.folder)
     for platform, python in targets:
-        bundle.add_wheels(platform, python, with_torch=not args.without_torch)
+        bundle.add_wheels(platform, python, not args.without_torch, extras)
     for name in graphs:
         bundle.add_dataset(name, vectors)
     for name in repositories:

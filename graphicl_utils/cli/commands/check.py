@@ -1,4 +1,7 @@
-"""Say what is present on this computer, what is missing, and what works without it. It uses no network."""
+"""Say what is present on this computer, what is missing, and what works without it. It uses no network.
+
+It exits with 1 only if the kit cannot run at all.
+"""
 
 # run.py imports this before anything is installed, so the rest of the kit is imported where it is used.
 from __future__ import annotations
@@ -20,7 +23,7 @@ from graphicl_utils.cli.installing.environment import Environment
 from graphicl_utils.errors import GraphICLError
 
 PACKAGES = ("numpy", "scipy", "pandas", "pyarrow", "sklearn", "networkx", "matplotlib", "huggingface_hub")
-EXTRAS = {"gnn": "torch_geometric", "ray": "ray", "vllm": "vllm"}
+EXTRAS = {"gnn": "torch_geometric", "graph-llm": "peft", "ray": "ray", "vllm": "vllm"}
 SET_UP = "Delete the kit's .venv folder, then run: python run.py setup"
 
 

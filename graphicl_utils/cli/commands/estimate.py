@@ -14,7 +14,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_model_options(parser)
     options.add_sweep_options(parser)
     options.add_cost_options(parser, budget=False)
-    parser.add_argument("--pilot", type=int, default=0, metavar="N", help="send, time and store N prompts")
+    about = "send N prompts to measure speed and reply length; they are stored for the sweep (default: none)"
+    parser.add_argument("--pilot", type=int, default=0, metavar="N", help=about)
 
 
 def run(args: argparse.Namespace) -> None:

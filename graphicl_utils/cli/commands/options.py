@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import argparse
+import inspect
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import graphicl_utils as gi
 from graphicl_utils.cli import INTERRUPTED
+from graphicl_utils.errors import check_choice
 from graphicl_utils.files import home
 from graphicl_utils.llm import DEFAULT_MODEL
 
@@ -21,48 +24,61 @@ if TYPE_CHECKING:
     from graphicl_utils.runs.results import Results
     from graphicl_utils.studies.recorded.catalog import Setup
 
+ANSWERS = ["score", "generate", "choice"]
+ABOUT_ANSWERS = "score every class name, generate freely and parse, or generate one choice under a constraint"
+ABOUT_TOKENS = "the longest generated reply (default: 256; 512 with chain of thought; 2048 for thinking)"
+
 
 def add_task_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("data and task")
-    group.add_argument("--dataset", default="scipy-docs", help="a name or your file (default: %(default)s)")
-    group.add_argument("--edges", metavar="FILE", help="your edge file")
-    group.add_argument("--task", choices=["node", "link"], default="node")
-    group.add_argument("--seed", type=int, help="seed of the sample and of random selection (default: 0)")
-    group.add_argument("--split-seed", type=int, help="seed of the split (default: 0)")
-    group.add_argument("--embeddings", help='a sentence-transformers model, "bert", "tfidf" or a .npy file')
-    group.add_argument("--wording", metavar="FILE", help="your wording file, or a shipped one such as v2")
-    group.add_argument("--preset", choices=["paper"], help="full texts and generated answers")
+    add = group.add_argument
+    about = "a name that `graphicl prepare` lists, or your file of nodes (default: %(default)s)"
+    add("--dataset", default="scipy-docs", help=about)
+    add("--edges", metavar="FILE", help="your file of edges, if the nodes come without them")
+    add_pairs(group, "--read", "an argument of gi.read_graph or gi.load, such as label=Topic or verify=false")
+    add("--task", choices=["node", "link"], default="node", help="what to predict (default: node)")
+    add("--seed", type=int, help="seed of the sample and of random selection (default: 0)")
+    add("--split-seed", type=int, help="seed of the split into training, validation and test (default: 0)")
+    about = (
+        "vectors for similarity: a sentence-transformers model (default: MiniLM), bert, tfidf or a .npy file"
+    )
+    add("--embeddings", help=about)
+    add("--wording", metavar="FILE", help="the prompts' sentences: your TOML file, or v1 (default), v2 or v3")
+    add("--preset", choices=["paper"], help="full texts and generated answers, as in the paper")
     add_pairs(group, "--set", "any other setting of the task, such as max_neighbors=3")
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("model")
     which = group.add_mutually_exclusive_group()
-    which.add_argument("--model", default=DEFAULT_MODEL, help="BACKEND:MODEL (default: %(default)s)")
-    which.add_argument("--capable", action="store_true", help="SmolLM3-3B (6 GB), with a wording to suit")
+    about = "local:MODEL, vllm:MODEL, openai:MODEL or ray:BACKEND:MODEL (default: %(default)s)"
+    which.add_argument("--model", default=DEFAULT_MODEL, help=about)
+    about = "SmolLM3-3B, a 6 GB download, with --option dtype=auto and --wording v3 unless you give others"
+    which.add_argument("--capable", action="store_true", help=about)
     group.add_argument("--base-url", metavar="URL", help="an OpenAI-compatible server, for openai:MODEL")
-    group.add_argument("--context", type=int, help="the model's window, in tokens")
-    add_pairs(group, "--option", "any other option of the backend, such as dtype=float32 or batch=true")
+    group.add_argument("--context", type=int, help="the window to fit prompts to (default: the model's)")
+    add_pairs(group, "--option", "any other option of gi.connect, such as dtype=float32 or batch=true")
 
 
 def add_sweep_options(parser: argparse.ArgumentParser, n: int | None = None) -> None:
-    group = parser.add_argument_group("what to ask")
-    group.add_argument("--templates", nargs="+", metavar="CODE", help="default: all of the paper's")
-    group.add_argument("--n", type=sample_size, default=n, help=f'items, or "all" (default: {n or "all"})')
-    group.add_argument("--on", choices=["test", "valid"], default="test")
-    group.add_argument("--answer", choices=["score", "generate", "choice"], help="default: the backend's")
-    group.add_argument("--cot", nargs="?", const="appended", default=False, choices=["appended", "inline"])
-    group.add_argument("--max-tokens", type=int, help="the longest generated reply")
-    about = "ask the model even for replies that come recorded with the kit"
-    group.add_argument("--live", dest="recorded", action="store_false", help=about)
+    add = parser.add_argument_group("what to ask").add_argument
+    add("--templates", nargs="+", metavar="CODE", help="codes such as XXXX 1SGP (default: the paper's)")
+    add("--n", type=sample_size, default=n, help=f'how many nodes or pairs, or "all" (default: {n or "all"})')
+    add("--on", choices=["test", "valid"], default="test", help="which part of the split (default: test)")
+    add("--answer", choices=ANSWERS, help=f"{ABOUT_ANSWERS} (default: the backend's, or generate with --cot)")
+    about = "ask for reasoning: after the prompt, as plain --cot does, or inside its instruction"
+    add("--cot", nargs="?", const="appended", default=False, choices=["appended", "inline"], help=about)
+    add("--max-tokens", type=int, help=ABOUT_TOKENS)
+    about = "ask the model even for replies that come recorded with the kit; your stored ones are still used"
+    add("--live", dest="recorded", action="store_false", help=about)
 
 
 def add_cost_options(parser: argparse.ArgumentParser, budget: bool = True) -> None:
-    group = parser.add_argument_group("cost")
+    add = parser.add_argument_group("cost", "Give list prices, in any currency.").add_argument
     if budget:
-        group.add_argument("--max-cost", type=float, help="stop before spending more than this")
-    group.add_argument("--input-price", type=float, help="per million prompt tokens")
-    group.add_argument("--output-price", type=float, help="per million generated tokens")
+        add("--max-cost", type=float, help="stop before this command spends more; it needs both prices")
+    add("--input-price", type=float, help="the price of a million prompt tokens")
+    add("--output-price", type=float, help="the price of a million generated tokens")
 
 
 def sample_size(text: str) -> int | None:
@@ -88,14 +104,17 @@ def setup(args: argparse.Namespace) -> Setup:
 
 
 def make_task(args: argparse.Namespace) -> Task:
-    own = args.edges or Path(args.dataset).suffix
-    graph = gi.read_graph(args.dataset, args.edges) if own else gi.load(args.dataset)
+    read = gi.read_graph if args.edges or Path(args.dataset).suffix else gi.load
+    given = _given(args, "edges") | dict(args.read)
+    for name in given:
+        check_choice("A name in --read", name, list(inspect.signature(read).parameters)[1:])
     task = gi.NodeClassification if args.task == "node" else gi.LinkPrediction
-    return task(graph, **setup(args).settings)
+    return task(read(args.dataset, **given), **setup(args).settings)
 
 
 def make_llm(args: argparse.Namespace) -> LLM:
-    return gi.connect(setup(args).model, **setup(args).options)
+    model, options, _ = setup(args)
+    return gi.connect(model, **options)
 
 
 def make_budget(args: argparse.Namespace) -> Budget | None:
@@ -125,6 +144,7 @@ def _given(args: argparse.Namespace, *flags: str) -> dict[str, Any]:
 
 
 def add_pairs(group: Any, flag: str, about: str) -> None:
+    about += "; repeat the flag for more, and write a list or dictionary as JSON"
     group.add_argument(flag, type=_pair, action="append", default=[], metavar="NAME=VALUE", help=about)
 
 
@@ -132,7 +152,6 @@ def _pair(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals:
         raise argparse.ArgumentTypeError("write NAME=VALUE")
-    try:
-        return name.replace("-", "_"), json.loads(value.lower() if value in ("True", "False") else value)
-    except ValueError:
-        return name.replace("-", "_"), value
+    with suppress(ValueError):
+        value = json.loads({"True": "true", "False": "false", "None": "null"}.get(value, value))
+    return name.replace("-", "_"), value

@@ -1,4 +1,7 @@
-"""Download, check and prepare datasets, so that they load later with no network."""
+"""Download, check and prepare datasets, so that they load later with no network.
+
+They go under GRAPHICL_HOME. If GRAPHICL_MIRROR names a folder or an address, they come from there alone.
+"""
 
 from __future__ import annotations
 
@@ -9,9 +12,11 @@ from graphicl_utils.errors import DataError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("names", nargs="*", metavar="DATASET", help="with none, list them all")
-    parser.add_argument("--source", help="one release of the dataset, such as tape")
-    parser.add_argument("--no-verify", action="store_true", help="accept files with other checksums")
+    add = parser.add_argument
+    add("names", nargs="*", metavar="DATASET", help="with none, list them all and say which are at hand")
+    add("--source", help="one release of the dataset, such as tape (default: the first that can be had)")
+    add("--path", help="your own copy of a publisher's file, or a folder of such files")
+    add("--no-verify", action="store_true", help="accept files with other checksums, if their counts hold")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -25,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
     failed = False
     for name in args.names:
         try:
-            print(datasets.load(name, source=args.source, verify=not args.no_verify))
+            print(datasets.load(name, source=args.source, verify=not args.no_verify, path=args.path))
         except DataError as error:
             print(error, file=sys.stderr)
             failed = True

@@ -5,9 +5,11 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
+import graphicl_utils as gi
 from graphicl_utils.cli import INTERRUPTED
 from graphicl_utils.errors import check_choice, check_count
 from graphicl_utils.files import checkout
+from graphicl_utils.llm import DEFAULT_MODEL
 
 AGREEMENT = 0.98
 """Another processor may tip a near tie, or a long generation, the other way."""
@@ -17,16 +19,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(action=_list)
     actions = parser.add_subparsers(title="actions (default: list the recordings)", metavar="ACTION")
     figures = actions.add_parser("figures", help="rebuild figures/ from the recordings, with no model")
-    figures.add_argument("--out", type=Path, default=(checkout() or Path()) / "figures", metavar="FOLDER")
-    figures.add_argument("--format", choices=["png", "svg", "pdf"], default="png")
+    usual = (checkout() or Path()) / "figures"
+    figures.add_argument("--out", type=Path, default=usual, metavar="FOLDER", help="default: figures/")
+    figures.add_argument("--format", choices=["png", "svg", "pdf"], default="png", help="default: png")
     figures.set_defaults(action=_figures)
     for word, action, n, about in [
         ("check", _check, 2, "run a sample again and compare it with the record"),
         ("extend", _extend, None, "compute the items that a recording lacks, and save it"),
     ]:
-        command = actions.add_parser(word, help=about)
+        command = actions.add_parser(word, help=about, description=about)
         command.add_argument("names", nargs="*", metavar="NAME", help="default: those of the default model")
-        command.add_argument("--n", type=int, default=n, help="items")
+        command.add_argument(
+            "--n", type=int, default=n, help=f"how many items (default: {n or 'as planned'})"
+        )
         command.set_defaults(action=action)
 
 
@@ -35,10 +40,8 @@ def run(args: argparse.Namespace) -> int | None:
 
 
 def _list(args: argparse.Namespace) -> None:
-    from graphicl_utils.studies import recorded
-
-    for name in recorded.names():
-        print(f"{name}: {repr(recorded.load(name))[10:-1]}")
+    for name in gi.recorded.names():
+        print(f"{name}: {repr(gi.recorded.load(name)).removeprefix('<Results: ').removesuffix('>')}")
 
 
 def _figures(args: argparse.Namespace) -> None:
@@ -48,7 +51,6 @@ def _figures(args: argparse.Namespace) -> None:
 
 
 def _chosen(args: argparse.Namespace) -> list[str]:
-    from graphicl_utils.llm import DEFAULT_MODEL
     from graphicl_utils.studies.recorded.catalog import RECORDINGS
 
     if args.n is not None:

@@ -21,16 +21,28 @@ if TYPE_CHECKING:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("name", nargs="?", help="table1 to table12, or figure3")
-    parser.add_argument("--plan", action="store_true", help="print the runs and prompt counts, and stop")
-    parser.add_argument("--n", type=options.sample_size, help="items of each dataset (default: as the paper)")
-    parser.add_argument("--datasets", nargs="+", metavar="NAME", help="only these of the table's datasets")
+    add = parser.add_argument
+    add("name", nargs="?", help="table1 to table12, or figure3")
+    add("--plan", action="store_true", help="print the runs and prompt counts, and stop")
+    add("--n", type=options.sample_size, help="how many items of each dataset (default: as the paper)")
+    add("--datasets", nargs="+", metavar="NAME", help="only these of the table's datasets")
     about = "train the table's networks too (default: only for table10 and table11)"
-    parser.add_argument("--trained", action=argparse.BooleanOptionalAction, help=about)
-    parser.add_argument("--gia", metavar="FILE", help="GIA's vectors, such as gia/{dataset}.npy")
-    parser.add_argument("--answer", choices=["score", "generate", "choice"], help="default: generate")
-    parser.add_argument("--max-tokens", type=int, help="the longest generated reply")
-    parser.add_argument("--out", type=Path, metavar="FOLDER", help="default: under GRAPHICL_HOME/runs")
+    add("--trained", action=argparse.BooleanOptionalAction, help=about)
+    add(
+        "--graph-llms",
+        metavar="MODEL",
+        help="train the graph LLMs (on this local model) and cross-domain rows too",
+    )
+    add(
+        "--train-on",
+        nargs="+",
+        metavar="NAME",
+        help="what cross-domain rows learn from (default: arxiv pubmed)",
+    )
+    add("--gia", metavar="FILE", help="GIA's vectors, such as gia/{dataset}.npy, or gia to tune them here")
+    add("--answer", choices=options.ANSWERS, help=f"{options.ABOUT_ANSWERS} (default: generate)")
+    add("--max-tokens", type=int, help=options.ABOUT_TOKENS)
+    add("--out", type=Path, metavar="FOLDER", help="where the files go (default: under GRAPHICL_HOME/runs)")
     options.add_pairs(parser, "--set", "a setting of the tasks, such as embeddings=tfidf")
     options.add_model_options(parser)
     options.add_cost_options(parser)
@@ -43,12 +55,14 @@ def run(args: argparse.Namespace) -> int:
         print("\n".join(f"{name:<9}{recipe.about}" for name, recipe in RECIPES.items()))
         return 0
     chosen = args.datasets and options.names(args.datasets)
-    steps = plan(args.name, args.n, datasets=chosen, trained=args.trained)
+    steps = plan(args.name, args.n, datasets=chosen, trained=args.trained, graph_llms=bool(args.graph_llms))
     _print_plan(steps)
     if args.plan:
         return 0
     llm = options.make_llm(args) if steps["prompts"].any() else None
     given = {"trained": args.trained, "gia": args.gia, "answer": args.answer, "max_tokens": args.max_tokens}
+    given["graph_llms"] = args.graph_llms
+    given |= {"train_on": options.names(args.train_on)} if args.train_on else {}
     given |= options.setup(args).settings
     outcome = reproduce(args.name, llm, args.n, datasets=chosen, budget=options.make_budget(args), **given)
     print(f"\n{outcome}")
@@ -63,7 +77,7 @@ def _print_plan(steps: pd.DataFrame) -> None:
             codes = " ".join(step.templates) if (count := len(step.templates)) <= 6 else f"{count} templates"
             words.append(f"{step.task} task, {codes}{' with CoT' * step.cot}")
             words.append(f"{step.items:,} items, {step.prompts:,} prompts")
-        words += [f"{step.networks} networks to train"] if step.networks else []
+        words += [f"{step.networks} models to train"] if step.networks else []
         print(f"{step.dataset:<10}{'; '.join(words)}")
     print(f"At most {steps['prompts'].sum():,} prompts in all: equal and stored ones are not sent again.")
 
@@ -80,13 +94,13 @@ def _folder(outcome: Reproduction, args: argparse.Namespace) -> Path:
 def _save(outcome: Reproduction, folder: Path) -> None:
     for kind in ("node", "link"):
         if parts := [part for part in outcome.results if (kind == "node") == ("node" in part.item_columns)]:
-            gi.Results.merge(parts).save(folder / f"results-{kind}.parquet")
+            print("Results:", gi.Results.merge(parts).save(folder / f"results-{kind}.parquet"))
     if outcome.stopped:
         return
     _write(outcome, folder / outcome.name)
     if outcome.results:
         _write(outcome.analysis(), folder / "analysis")
-    print(f"\nTables (.csv, .tex), figures (.png, .pdf) and results: {folder}")
+    print(f"Tables (.csv, .tex) and figures (.png, .pdf): {folder}")
 
 
 def _write(analysis: Analysis, stem: Path) -> None:

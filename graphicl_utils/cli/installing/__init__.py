@@ -31,7 +31,13 @@ def is_current(env: Environment, state: State) -> bool:
 
 def obstacle(env: Environment, torch: bool = True) -> str:
     """Return the cause and remedy of what would stop an installation, or "" if nothing would."""
-    if not (env.is_whole() or importlib.util.find_spec("ensurepip")):
+    whole, in_use = env.is_whole(), env.python.exists() or (env.folder / "conda-meta").exists()
+    if in_use and not (whole or env.state().made_here):  # Rebuilding it would delete the user's packages.
+        return (
+            f"{env.folder} is an environment of your own, but not a venv of Python 3.11 or newer.\n"
+            "Rename or delete it, then run the command again."
+        )
+    if not (whole or importlib.util.find_spec("ensurepip")):
         return (
             "This Python cannot make an environment.\nOn Debian or Ubuntu run: sudo apt install python3-venv"
         )

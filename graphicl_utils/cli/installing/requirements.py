@@ -11,7 +11,7 @@ from typing import Any
 from graphicl_utils.errors import SettingError, check_choice
 
 NEED_TORCH = ("torch", "sentence-transformers")
-TORCH_EXTRAS = ("gnn", "vllm")
+TORCH_EXTRAS = ("gnn", "graph-llm", "vllm")
 CHOSEN_BY_VLLM = ("torch", "transformers", "numpy")
 """vLLM has its own bounds on these, which the kit's pins fall outside."""
 
@@ -34,7 +34,7 @@ def read(path: Path) -> list[str]:
 def extras(root: Path) -> dict[str, list[str]]:
     """Return each extra's pins, from the comments `# [extra] pin` in requirements.txt."""
     found: dict[str, list[str]] = {}
-    for extra, pin in re.findall(r"^# \[(\w+)\] (.+)", _text(root / "requirements.txt"), re.MULTILINE):
+    for extra, pin in re.findall(r"^# \[([\w-]+)\] (.+)", _text(root / "requirements.txt"), re.MULTILINE):
         found.setdefault(extra, []).append(pin.strip())
     return found
 
@@ -48,7 +48,7 @@ def wanted(root: Path, chosen: Collection[str] = (), torch: bool = True) -> list
             raise SettingError(f"The {extra} extra needs PyTorch. Run: python run.py setup {extra} --torch")
         lines += read(root / "tests" / "requirements.txt") if extra == "dev" else known[extra]
     dropped = CHOSEN_BY_VLLM if "vllm" in chosen else () if torch else NEED_TORCH
-    return [line for line in lines if name_of(line) not in dropped]
+    return [line for line in dict.fromkeys(lines) if name_of(line) not in dropped]  # Extras may share a pin.
 
 
 def pyproject(root: Path) -> dict[str, Any]:

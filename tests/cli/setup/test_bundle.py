@@ -147,7 +147,14 @@ def test_a_newer_or_damaged_manifest_is_refused(tmp_path, text, message):
 
 @pytest.mark.parametrize(
     "mistake",
-    [["--platform", "widows"], ["--python", "3.9"], ["--datasets", "corra"], ["--models", "openai:gpt-4o"]],
+    [
+        ["--platform", "widows"],
+        ["--python", "3.9"],
+        ["--datasets", "corra"],
+        ["--models", "openai:gpt-4o"],
+        ["--extras", "vllm"],
+        ["--extras", "gnn", "--without-torch"],
+    ],
 )
 def test_a_mistaken_name_shows_before_anything_is_written(tmp_path, capsys, mistake):
     assert main(["bundle", str(tmp_path / "stick"), *mistake]) == 1

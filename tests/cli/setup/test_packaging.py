@@ -11,6 +11,7 @@ import pytest
 from packaging.requirements import Requirement
 
 from graphicl_utils.cli.installing import requirements
+from graphicl_utils.errors import SettingError
 
 from .stand_ins import ROOT
 
@@ -53,6 +54,15 @@ def test_every_dependency_has_a_pin_within_its_bounds():
     assert set(pins) == set(map(requirements.name_of, DECLARED))
     for declared in map(Requirement, DECLARED):
         assert pins[declared.name] in declared.specifier
+
+
+def test_an_extra_may_have_a_hyphen_several_pins_and_a_pin_of_another(tmp_path):
+    pins = "torch==2\n# [gnn] geometric==1\n# [graph-llm] peft==1\n# [graph-llm] geometric==1\n"
+    (tmp_path / "requirements.txt").write_text(pins)
+    assert requirements.wanted(tmp_path, ["graph-llm"]) == ["torch==2", "peft==1", "geometric==1"]
+    assert requirements.wanted(tmp_path, ["graph-llm", "gnn"]) == ["torch==2", "geometric==1", "peft==1"]
+    with pytest.raises(SettingError, match="setup graph-llm --torch"):
+        requirements.wanted(tmp_path, ["graph-llm"], torch=False)
 
 
 def test_vllm_is_left_to_choose_torch_and_transformers():

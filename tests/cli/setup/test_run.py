@@ -137,6 +137,18 @@ def test_a_mistake_shows_before_anything_is_installed(fresh, run, arguments, mes
     assert not (fresh / ".venv").exists()
 
 
+@pytest.mark.parametrize("sign", ["conda-meta/history", "an unusable Python"])
+def test_the_users_own_unusable_environment_is_not_wiped(fresh, run, sign):
+    env = Environment(fresh)
+    for path in (env.folder / "lib" / "mine.py", env.folder / sign if "conda" in sign else env.python):
+        path.parent.mkdir(parents=True)
+        path.touch()
+    done = run(fresh, "setup")
+    assert done.returncode == 1
+    assert "Rename or delete it" in done.stderr
+    assert (env.folder / "lib" / "mine.py").exists()
+
+
 def test_help_and_check_install_nothing(fresh, run):
     assert "lab" in run(fresh, "--help").stdout
     done = run(fresh, "check")

@@ -72,6 +72,16 @@ def test_each_platform_gets_its_own_dependencies_and_no_cuda(tmp_path, offer):
     assert wheels.gather(kit, folder, *WINDOWS) == on_windows
 
 
+def test_extras_go_in_unless_they_need_a_torch_that_is_absent(tmp_path, offer):
+    kit = make_kit(tmp_path / "kit", "torch==2.0\n# [graph-llm] peft==1\n# [ray] ray==1\n")
+    offer("peft", needs=["torch"])
+    offer("ray")
+    arguments = (kit, tmp_path / "wheels", *WINDOWS, True, ["graph-llm", "ray"])
+    assert names(wheels.gather(*arguments)) == ["ray"]
+    offer("torch", "2.0")
+    assert names(wheels.gather(*arguments)) == ["peft", "ray", "torch"]
+
+
 def test_a_package_with_no_wheel_for_the_platform_is_named(tmp_path, offer):
     offer("native", tag="cp312-cp312-manylinux2014_x86_64")
     with pytest.raises(DataError, match=r"(?s)windows-3\.12.*native"):
