@@ -1,8 +1,11 @@
 """Every notebook, from a fresh kernel, in a small mode."""
 
+import ast
 import json
+import os
 import re
 import threading
+from collections import Counter
 
 import nbformat
 import pandas as pd
@@ -15,8 +18,13 @@ from tests.datasets.test_pubmed import NAMES, write_tape
 from tests.fakes import save_tiny_model
 from tests.llm.remote.server import Server, pick
 
-NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
-SMALL = {"05": {"MAX_TOKENS": 8}, "07": {"LIVE_N": 4}}
+NOTEBOOKS = {path.name.partition("_")[0]: path for path in sorted((ROOT / "notebooks").glob("*.ipynb"))}
+SMALL = {"DATASET": "toy", "N": 4, "MAX_TOKENS": 8, "LIVE_N": 4}
+ANSWER = ("What we find.", "How sure we are.")
+
+
+def code_cells(number):
+    return [cell for cell in nbformat.read(NOTEBOOKS[number], as_version=4).cells if cell.cell_type == "code"]
 
 
 def execute(number, folder, source=None, **parameters):
@@ -49,38 +57,62 @@ def no_torch(tmp_path, monkeypatch):
     """Make kernels fail to import torch, as on a laptop that cannot run it."""
     (tmp_path / "broken").mkdir()
     (tmp_path / "broken" / "torch.py").write_text("raise ImportError('torch cannot run here')")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "broken"))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "broken"), prepend=os.pathsep)
 
 
 @pytest.mark.model
-@pytest.mark.parametrize("number", range(len(NOTEBOOKS)))
+@pytest.mark.parametrize("number", NOTEBOOKS)
 def test_each_notebook_runs_live(number, tiny, shared_folder, tmp_path, monkeypatch):
     monkeypatch.setenv("GRAPHICL_HOME", str(shared_folder / "home"))  # The toy graph is embedded once.
-    small = SMALL.get(NOTEBOOKS[number].name[:2], {})
-    shown = execute(number, tmp_path, DATASET="toy", MODEL=tiny, N=4, **small)
-    assert "Live results" in shown or number in (1, 2)
-    assert "image/png" in shown or "widget-view" in shown
-    assert number != 9 or "In validation, the tally" in shown
+    monkeypatch.delenv("MPLBACKEND")  # The kernel then shows pyplot's figures, as a reader's does.
+    small, known = SMALL | {"MODEL": tiny, "LARGE_MODEL": tiny}, papermill.inspect_notebook(NOTEBOOKS[number])
+    shown = execute(number, tmp_path, **{name: value for name, value in small.items() if name in known})
+    assert all(heading in shown for heading in ANSWER)
+    assert re.search(r"model on 4 test \w+ of \w+ \(live\)", shown) or number in ("01", "02", "02b")
+    assert "116 of 116" in shown if number == "02b" else "image/png" in shown
+    assert number != "09" or "In validation, the tally" in shown
+    if number == "10":
+        written = shared_folder / "home" / "runs" / "my-paper"
+        assert pd.read_csv(written / "labels.csv")["prediction"].count() == 8
+        assert "\\toprule" in (written / "table.tex").read_text(encoding="utf-8")
+        assert (written / "figure.pdf").read_bytes().startswith(b"%PDF")
 
 
 @pytest.mark.slow
 def test_with_no_cora_and_no_torch_a_notebook_says_so_and_goes_on(no_torch, tmp_path):
-    shown = execute(2, tmp_path, N=3)
+    shown = execute("02", tmp_path, N=3)
     assert all(
-        words in shown for words in ("uses the built-in graph", "No model", "TF-IDF", "distinct prompts")
+        words in shown for words in ("uses the built-in graph", "No model", "TF-IDF", "different prompts")
     )
+
+
+@pytest.mark.slow
+def test_both_models_are_compared_with_no_torch_and_no_tokenizer(no_torch, mirror, tmp_path):
+    shown, n = execute("03b", tmp_path), len(gi.recorded.load("cora-nodes-3b").items)
+    assert f"SmolLM3-3B on {n} test nodes of cora (recorded)" in shown and "TF-IDF" in shown
+
+
+@pytest.mark.slow
+def test_a_skipped_cell_is_explained(tmp_path):
+    notebook = nbformat.read(NOTEBOOKS["01"], as_version=4)
+    settings, imports, *_, answer = code_cells("01")
+    notebook.cells = [settings, imports, answer]
+    nbformat.write(notebook, tmp_path / "skipping.ipynb")
+    with pytest.raises(papermill.PapermillExecutionError, match="NameError"):
+        execute("01", tmp_path, source=tmp_path / "skipping.ipynb")
+    assert "If an earlier cell defines `task`" in (tmp_path / "out.ipynb").read_text(encoding="utf-8")
 
 
 @pytest.mark.slow
 def test_a_readers_own_files(no_torch, toy, tmp_path):
     toy.nodes.to_csv(tmp_path / "mine.csv", index=False)
     pd.DataFrame(toy.edges, columns=["source", "target"]).to_csv(tmp_path / "edges.csv", index=False)
-    assert "<b>mine</b>" in execute(1, tmp_path, DATASET="mine.csv", EDGES="edges.csv")
+    assert "In mine, " in execute("01", tmp_path, DATASET="mine.csv", EDGES="edges.csv")
 
 
 @pytest.mark.slow
 def test_the_workshops_stubs_fail_and_its_solutions_pass_with_no_torch(no_torch, mirror, tmp_path):
-    notebook, cells = nbformat.read(NOTEBOOKS[8], as_version=4), []
+    notebook, cells = nbformat.read(NOTEBOOKS["08"], as_version=4), []
     for cell, after in zip(notebook.cells, [*notebook.cells[1:], None], strict=True):
         cells.append(cell)
         if "stub" in cell.metadata.get("tags", []):
@@ -93,7 +125,7 @@ def test_the_workshops_stubs_fail_and_its_solutions_pass_with_no_torch(no_torch,
             )
     notebook.cells = cells
     nbformat.write(notebook, tmp_path / "solved.ipynb")
-    shown = execute(8, tmp_path, source=tmp_path / "solved.ipynb")
+    shown = execute("08", tmp_path, source=tmp_path / "solved.ipynb")
     assert shown.count("solved") == 4 and "Recorded results" in shown
 
 
@@ -107,7 +139,7 @@ def test_the_papers_recipe_on_pubmeds_graph_with_stand_in_text(real_data, tmp_pa
         server.pose_as("vllm", id="meta-llama/Meta-Llama-3-70B-Instruct", max_model_len=8192)
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
-            shown = execute(6, tmp_path, PAPER_RECIPE=True, BASE_URL=server.url, N=8, EMBEDDINGS="tfidf")
+            shown = execute("06", tmp_path, PAPER_RECIPE=True, BASE_URL=server.url, N=8, EMBEDDINGS="tfidf")
         finally:
             server.shutdown()
     assert all(fact in shown for fact in ("3,944 test", "0.9318", "0.9305", "0.9194"))
@@ -116,7 +148,32 @@ def test_the_papers_recipe_on_pubmeds_graph_with_stand_in_text(real_data, tmp_pa
     assert "90.18" in (home / "runs" / "pubmed-notebook" / "heat-map.svg").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+@pytest.mark.parametrize("number", NOTEBOOKS)
+def test_no_two_cells_set_one_name_so_their_order_cannot_change_a_result(number):
+    def names(node):
+        if isinstance(node, ast.FunctionDef):
+            return {node.name}
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            return {node.id}
+        inside = () if isinstance(node, ast.comprehension) else ast.iter_child_nodes(node)
+        return set().union(*map(names, inside))
+
+    setters = Counter(name for cell in code_cells(number) for name in names(ast.parse(cell.source)))
+    assert setters and [name for name, count in setters.items() if count > 1] == []
+
+
+@pytest.mark.parametrize("number", NOTEBOOKS)
+def test_a_saved_lesson_ends_with_its_answer_and_shows_a_picture_for_each_widget(number):
+    cells = code_cells(number)
+    assert all(heading in json.dumps(cells[-1].outputs) for heading in ANSWER)
+    for cell in cells:
+        assert "widget-view" not in json.dumps(cell.outputs)
+        assert "image/png" in json.dumps(cell.outputs) or not re.search(r"gi\.(explore|browse)", cell.source)
+    text = NOTEBOOKS[number].read_text(encoding="utf-8")
+    assert all((ROOT / "notebooks" / link).is_file() for link in re.findall(r"\]\((\w+\.ipynb)\)", text))
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS.values(), ids=NOTEBOOKS)
 def test_saved_notebooks_have_outputs_and_one_parameters_cell(path):
     notebook = nbformat.read(path, as_version=4)
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
@@ -129,6 +186,6 @@ def test_saved_notebooks_have_outputs_and_one_parameters_cell(path):
 
 
 def test_saved_notebooks_quote_none_of_coras_text(cora):
-    saved = "".join(path.read_text(encoding="utf-8") for path in NOTEBOOKS)
+    saved = "".join(path.read_text(encoding="utf-8") for path in NOTEBOOKS.values())
     starts = {text[:30] for column in ("title", "body") for text in cora.nodes[column] if len(text) >= 30}
     assert not starts & {saved[start : start + 30] for start in range(len(saved))}

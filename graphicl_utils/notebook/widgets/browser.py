@@ -13,6 +13,7 @@ from graphicl_utils.errors import SettingError
 from graphicl_utils.llm.base import LLM
 from graphicl_utils.prompts.selection import Item
 from graphicl_utils.prompts.tasks import TASKS, Task, check_task
+from graphicl_utils.prompts.wording import NAMED
 from graphicl_utils.runs.results import Results, Run
 from graphicl_utils.runs.results.record import variants
 
@@ -160,7 +161,8 @@ def _task_of(run: Run, task: Task | None) -> Task:
     if task is None:
         if reason := wait_for(name := run["dataset"]):
             raise SettingError(f"{reason} To read its items, pass their task: gi.browse(results, task).")
-        task = TASKS[run["kind"]](datasets.load(name))
+        wording = run.label("wording")
+        task = TASKS[run["kind"]](datasets.load(name), wording=wording if wording in NAMED else None)
     own_code = [name for name in ("selectors", "components", "transform") if run.get(name)]
     changes = run.task_differences(task, ["dataset", *_DIGESTS, *own_code])
     if changes and task.kind == run["kind"] and not str(changes.get("embeddings")).startswith("given:"):

@@ -42,7 +42,7 @@ class LiveSweep:
             # The first time says nothing, as it imports the plotting libraries.
             self._next_map = now + 10 * (monotonic() - now) * (self._next_map > 0)
         if self._first is None:
-            left = "done" if self._finished else "waiting for the model"
+            left = "done" if self._finished else "building prompts, and waiting for the model"
         elif (answered := done - reused - self._first[1]) > 0:
             left = f"about {_duration((total - done) * (now - self._first[0]) / answered)} left"
         else:
@@ -54,6 +54,8 @@ class LiveSweep:
         if self._handle is not None:
             ending = "Finished" if self._finished else f"Stopped ({results.stopped or 'error'})"
             line = f"{ending}: {self._count}, in {_duration(monotonic() - self._started)}."
+            if recorded := (results.predictions["origin"] == "recorded").sum():
+                line += f" The kit's recordings answered {recorded:,}."
             self._show("grid.finished", line, *_heat_map(results))
         self._handle = None
 

@@ -1,4 +1,8 @@
-"""Rebuild figures/explorer.png: python -m tests.notebook.widgets.screenshot --model local:MODEL"""
+"""Retake a widget's picture, which notebooks/refresh.py puts in the saved notebooks.
+
+python -m tests.notebook.widgets.screenshot --model local:MODEL    # figures/explorer.png
+python -m tests.notebook.widgets.screenshot --browser              # figures/widgets/browser.png
+"""
 
 import argparse
 import sys
@@ -14,6 +18,7 @@ task = gi.NodeClassification(gi.load("toy"), embeddings={embeddings!r}, max_neig
 task.embeddings
 gi.explore(task, {model!r} and gi.connect({model!r}), item={item}, template={template!r})
 """
+BROWSER = 'import graphicl_utils as gi; gi.browse(gi.recorded.load("scipy-docs-nodes"))'
 
 
 def main():
@@ -22,27 +27,30 @@ def main():
     parser.add_argument("--embeddings", default="sbert", help='"tfidf" needs no PyTorch')
     parser.add_argument("--item", type=int, default=23)
     parser.add_argument("--template", default="1SGS")
-    parser.add_argument("--out", type=Path, default=ROOT / "figures" / "explorer.png")
+    parser.add_argument("--browser", action="store_true", help="the results browser, on the built-in graph")
+    parser.add_argument("--out", type=Path)
     args = parser.parse_args()
+    out = args.out or ROOT / "figures" / ("widgets/browser.png" if args.browser else "explorer.png")
+    cell = BROWSER if args.browser else CELL.format(**vars(args))
     if not find_chromium():
         sys.exit("This needs Chromium on PATH.")
     with (
         tempfile.TemporaryDirectory() as folder,
-        open_lab(Path(folder), [CELL.format(**vars(args))], {}, scale=1.5) as lab,
+        open_lab(Path(folder), [cell], {}, scale=1.5) as lab,
     ):
         lab.command("application:toggle-left-area")
         output = lab.run(0)
         problems = output.locator(".gi-error, [data-mime-type$='jupyter.stderr']:has-text('Traceback')")
-        output.locator(".gi-prompt").or_(problems).first.wait_for()
-        if not problems.count():
+        output.locator(".gi-prompt, .gi-mistakes .gi-headline").or_(problems).first.wait_for()
+        if not (problems.count() or args.browser):
             output.locator("button.mod-primary").click()
             output.locator(".gi-answer").or_(problems).first.wait_for()
         if problems.count():
             sys.exit(problems.first.inner_text())
         output.locator("button.mod-primary:enabled").blur()
         lab.page.mouse.move(0, 0)
-        output.locator(".gi").screenshot(path=args.out)
-    print(f"Wrote {args.out}")
+        output.locator(".gi").screenshot(path=out)
+    print(f"Wrote {out}")
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ def test_the_axes_spell_out_the_codes_in_the_explorers_words(task):
 
 
 def test_recorded_results_open_without_task_or_replies(toy, tmp_path):
-    task = gi.NodeClassification(toy, embeddings="tfidf", seed=5, setting="semi-supervised")
+    task = gi.NodeClassification(toy, embeddings="tfidf", seed=5, setting="semi-supervised", wording="v3")
     recorded = gi.load_results(sweep(task, answer="generate").save(tmp_path / "run.parquet", replies=False))
     browser = gi.browse(recorded)
     browser._buttons["1RGR"].click()
