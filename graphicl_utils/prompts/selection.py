@@ -246,7 +246,7 @@ class Cosine:
             dots = dots.sum(axis=1)
             norms = self._pair_norms
         # A zero vector is similar to nothing.
-        return dots / np.maximum(norms * float(np.linalg.norm(query)), 1e-30)
+        return dots / np.maximum(norms * _row_norms(query[None]), 1e-30)
 
 
 def _dots(matrix: Matrix, query: Matrix) -> Scores:

@@ -538,7 +538,7 @@ def stored_results(plan: Plan, store: PathLike | None = None) -> Results | None:
 
 def _draws(request: Request, samples: int, model_key: str) -> Requests:
     """Return a request under its key, or one for each of its samples."""
-    draws = (replace(request, draw=request.draw + number) for number in range(samples))
+    draws = [request, *(replace(request, draw=request.draw + number) for number in range(1, samples))]
     return {draw.key(model_key): draw for draw in draws}
 
 

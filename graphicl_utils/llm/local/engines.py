@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
+import transformers
 from transformers import DynamicCache, GenerationConfig
 from transformers.cache_utils import DynamicLayer
 
+from graphicl_utils import __version__
 from graphicl_utils.errors import ModelError, warn
+from graphicl_utils.files import home
+from graphicl_utils.hashing import digest
 from graphicl_utils.llm.base import Request
 from graphicl_utils.llm.chat import Ids
 
@@ -42,7 +47,7 @@ class Engines:
         self.shared = SharedEngine(model, self.stop)
         self._share_prefixes = share_prefixes
         self._shared_up_to = tree_length(model.config)
-        if not (share_prefixes and self._shared_up_to and self._agree(1e-3 if exact else 1.0)):
+        if not (share_prefixes and self._shared_up_to and self._checked(1e-3 if exact else 1.0)):
             self._shared_up_to = 0
 
     def for_length(self, length: int) -> PlainEngine | SharedEngine:
@@ -69,6 +74,21 @@ class Engines:
             return logits / temperature + logits.float().new_tensor(noise)
 
         return sample
+
+    def _checked(self, tolerance: float) -> bool:
+        """Say whether the engines agree. An empty file remembers that they do, as a large model takes seconds."""
+        model = self.plain.model
+        versions = [__version__, torch.__version__, transformers.__version__]
+        name = digest(model.config.to_json_string(), model.device.type, tolerance, versions)[:16]
+        passed = home() / "checked" / "v1" / name
+        if passed.exists():
+            return True
+        if not self._agree(tolerance):
+            return False
+        with suppress(OSError):
+            passed.parent.mkdir(parents=True, exist_ok=True)
+            passed.touch()
+        return True
 
     def _agree(self, tolerance: float) -> bool:
         """Compare the engines on a small tree. Recurrent layers and ALiBi ignore the mask or the positions."""
@@ -275,17 +295,34 @@ class SharedEngine:
         if window < np.inf and getattr(config, "layer_types", None):
             mask = {"sliding_attention": mask, "full_attention": self._mask(sees)}
         self.tokens_computed += tokens.size
-        return self.model(
-            input_ids=self._tensor(tokens),
-            position_ids=self._tensor(positions),
-            attention_mask=mask,
-            use_cache=True,
-            logits_to_keep=self._tensor(keep),
-            **{cache_argument(self.model): cache},
-        ).logits
+        with _finishing_only(self.model, self._tensor(keep)):
+            return self.model(
+                input_ids=self._tensor(tokens),
+                position_ids=self._tensor(positions),
+                attention_mask=mask,
+                use_cache=True,
+                logits_to_keep=self._tensor(keep),
+                **{cache_argument(self.model): cache},
+            ).logits
 
     def _mask(self, sees: Any) -> Any:
         return self._tensor(~sees[:, None]).to(self._dtype) * torch.finfo(self._dtype).min
+
+
+@contextmanager
+def _finishing_only(model: Any, keep: Any) -> Iterator[None]:
+    """Run the last layer's MLP on the tokens at `keep` alone. Of the others, only keys and values are ever read."""
+    layers = getattr(model.get_decoder(), "layers", [None])
+    mlp: Any = getattr(layers[-1], "mlp", None)
+    if not type(mlp).__name__.endswith("MLP"):  # A mixture of experts may return more than one tensor.
+        yield
+        return
+    whole = mlp.forward
+    mlp.forward = lambda hidden: torch.zeros_like(hidden).index_copy_(1, keep, whole(hidden[:, keep]))
+    try:
+        yield
+    finally:
+        del mlp.forward
 
 
 class _Batch:

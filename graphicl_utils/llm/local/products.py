@@ -4,7 +4,7 @@ They call the oneDNN operators that PyTorch's own compiler uses, with the weight
 """
 
 import math
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -77,7 +77,7 @@ class Int8(torch.nn.Module):
         self.returns: torch.dtype | None = None
         """The outputs' type, where it is not to be the inputs'."""
         self._weight = weight["integers"]
-        self._scales = weight["scales"]
+        self._scales = weight["scales"].clone()  # A view would keep its whole file in memory.
         self._bias = bias
         self._packed = has_onednn()
         if self._packed:
@@ -87,7 +87,7 @@ class Int8(torch.nn.Module):
             self._weight = torch.ops.onednn.qlinear_prepack(self._weight, [ROWS, self._weight.shape[1]])
 
     def forward(self, inputs: Any) -> Any:
-        rounded, units = round_rows(inputs, SHIFT if self._packed else 0)
+        rounded, units = _round_inputs(inputs, SHIFT if self._packed else 0)
         outputs = self.multiply(rounded, self.returns or inputs.dtype).mul_(units)
         return outputs if self._bias is None else outputs.add_(self._bias)
 
@@ -122,6 +122,10 @@ def round_rows(rows: Any, shift: int) -> tuple[Any, Any]:
     if shift:  # Conversion cuts towards zero, so a half more rounds. It is quickest by way of int16.
         return turned.add_(shift + 0.5).to(torch.int16).to(torch.uint8), units
     return turned.round_().to(torch.int8), units
+
+
+# A layer's queries, keys and values come from one tensor, as do its gate and its up-projection.
+_round_inputs = lru_cache(1)(round_rows)
 
 
 def _multiply(inputs: Any, weight: Any) -> Any:

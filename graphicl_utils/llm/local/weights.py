@@ -190,7 +190,7 @@ def _convert(model: Any, chat: ChatTokenizer, product: Any) -> None:
 def _rounded(path: Path, read: Callable[[], Any]) -> dict[str, Any]:
     """Return a layer's weights in int8. They are kept on disk, as rounding them is most of a model's start."""
     with suppress(OSError, SafetensorError):
-        return load_file(path, backend="pread")
+        return load_file(path)
     rounded = products.round_weight(read())
     # A full disk only makes the next start slower.
     with suppress(DataError, SafetensorError), atomic(path) as scratch:

@@ -122,6 +122,25 @@ def test_an_engine_that_disagrees_with_the_plain_one_gives_way(tmp_path, monkeyp
     assert ask(gi.connect(f"local:{folder}"), scoring)[-1].scores == pytest.approx(expected, abs=1e-3)
 
 
+def test_the_engines_are_compared_once_for_each_architecture(tmp_path):
+    def tokens_at_start(name, **settings):
+        folder = save_tiny_model(tmp_path / name, **settings)
+        return gi.connect(f"local:{folder}", device="cpu").engines.shared.tokens_computed
+
+    assert tokens_at_start("first") > 0
+    assert tokens_at_start("alike") == 0
+    assert tokens_at_start("other", attention_bias=True) > 0
+
+
+def test_the_last_mlp_reads_only_the_tokens_that_are_scored(tmp_path):
+    engine = gi.connect(f"local:{save_tiny_model(tmp_path / 'model')}", device="cpu").engines.shared
+    lengths = []
+    for layer in engine.model.model.layers:
+        layer.mlp.down_proj.register_forward_pre_hook(lambda _, inputs: lengths.append(inputs[0].shape[1]))
+    engine.score([(list(range(20, 60)), [[5, 6]])])
+    assert lengths == [41, 2]
+
+
 def test_a_constrained_reply_is_the_likeliest_choice(tmp_path):
     llm, choices = gi.connect(f"local:{save_tiny_model(tmp_path / 'model')}"), ("aa", "bb", "cc", "dd")
     scored, chosen = (
