@@ -48,6 +48,23 @@ def kit(job: Job) -> dict[str, Any]:
     }
 
 
+def plain(job: Job) -> dict[str, Any]:
+    """One ordinary forward pass of transformers for each distinct prompt, which scores first tokens alone."""
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    model = AutoModelForCausalLM.from_pretrained(job["model"].removeprefix("local:"), dtype=torch.float32)
+
+    @torch.inference_mode()
+    def next_token(prompt: list[int]) -> Any:
+        return model(torch.tensor([prompt]), use_cache=False, logits_to_keep=1).logits[0, -1].log_softmax(-1)
+
+    next_token(WARM_UP)
+    start = time.perf_counter()
+    scores = [next_token(prompt)[[ids[0] for ids in names]].tolist() for prompt, names in job["questions"]]
+    return {"seconds": time.perf_counter() - start, "scores": scores}
+
+
 def llama_cpp(job: Job, program: str) -> dict[str, Any]:
     """Its server on loopback, with the prompt cache on and the prompts sorted.
 
@@ -101,6 +118,7 @@ if __name__ == "__main__":
     contenders = {
         "kit": lambda: kit(given),
         "float32": lambda: kit(given | {"dtype": "float32"}),
+        "plain": lambda: plain(given),
         "llama.cpp": lambda: llama_cpp(given, path),
     }
     outcome = contenders[name]()

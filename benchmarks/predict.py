@@ -2,7 +2,7 @@
 
 accuracy    no model, on three graphs, four amounts of labels and three draws
 speed       no model, on all of facebook-pages
-no-labels   facebook-pages from a model's answers alone: the recorded ones, or with --live its own 500
+no-labels   facebook-pages from 500 of SmolLM3-3B's answers, about the recording's nodes or with --live about its own
 """
 
 from __future__ import annotations
@@ -95,16 +95,15 @@ def speed(args: argparse.Namespace) -> None:
 def no_labels(args: argparse.Namespace) -> None:
     graph = gi.load("facebook-pages")
     bare = thinned(graph, "0", 0)
+    llm = gi.connect(CAPABLE.model, **CAPABLE.options)
     if args.live:
-        table = gi.predict(bare, gi.connect(CAPABLE.model, **CAPABLE.options))
-        prompts = PROMPTS
+        table = gi.predict(bare, llm)
     else:
-        # The recording's nodes are a random sample, as gi.predict's own are when there is no label.
-        answers = gi.recorded.load("facebook-pages-seven-3b").select(template=TEMPLATES[0], n=PROMPTS)
+        # These test nodes are a random sample, as gi.predict's own are when there is no label.
+        answers = gi.sweep(gi.NodeClassification(graph), llm, TEMPLATES[0], n=PROMPTS)
         table = Ensemble(labelling_task(bare)).table(answers)
-        prompts = len(answers)
     right = table["prediction"] == graph.nodes["label"]
-    print(f"{right.mean():.1%} of {len(table):,} right from {prompts} prompts (target: 88% from {PROMPTS})")
+    print(f"{right.mean():.1%} of {len(table):,} right from {PROMPTS} prompts (target: 88%)")
 
 
 def main() -> None:
@@ -112,7 +111,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--datasets", nargs="+", default=DATASETS)
-    parser.add_argument("--live", action="store_true", help="ask SmolLM3-3B, and use no recording")
+    parser.add_argument(
+        "--live", action="store_true", help="let gi.predict choose the nodes, and use no recording"
+    )
     args = parser.parse_args()
     parts[args.part](args)
 

@@ -3,10 +3,11 @@
     python benchmarks/speed.py llama.cpp=SERVER --gguf FILE --n 6
     python benchmarks/speed.py llama.cpp=SERVER --gguf FILE --generate
     python benchmarks/speed.py float32 --templates XXXX+T --n 300
+    python benchmarks/speed.py plain --model local:HuggingFaceTB/SmolLM2-135M-Instruct --dtype float32 --wording v1
 
-`llama.cpp` is a build of llama-server; name it twice to race two builds. `float32` is the kit in that precision.
-They run one after another, each in a process of its own, and llama.cpp is given only the distinct prompts,
-already built.
+`llama.cpp` is a build of llama-server; name it twice to race two builds. `float32` is the kit in that precision,
+and `plain` is one forward pass for each prompt. They run one after another, each in a process of its own. `plain`
+and llama.cpp are given only the distinct prompts, already built.
 """
 
 from __future__ import annotations
@@ -125,7 +126,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("peers", nargs="*", help="float32, llama.cpp=SERVER")
+    parser.add_argument("peers", nargs="*", help="float32, plain, llama.cpp=SERVER")
     parser.add_argument("--model", default=CAPABLE.model)
     parser.add_argument("--dtype", default=CAPABLE.options["dtype"])
     parser.add_argument("--wording", default=CAPABLE.settings["wording"])
