@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import optimize, sparse, special
+from threadpoolctl import threadpool_limits
 
 from graphicl_utils.datasets.embeddings import Matrix
 from graphicl_utils.datasets.graph import NodeIds, pair_keys
@@ -168,6 +169,7 @@ def _products(first: Matrix, second: Matrix) -> Matrix:
 
 def _regress(problem: Problem, describe: Describe) -> Fit:
     from sklearn.linear_model import LogisticRegression
+    from sklearn.utils.parallel import Parallel, delayed
 
     train = problem.train
     valid = problem.valid
@@ -178,7 +180,10 @@ def _regress(problem: Problem, describe: Describe) -> Fit:
         return majority(problem)
     rows = _in_chunks(describe, train.items)
     strengths = STRENGTHS if len(valid.items) else [10.0]
-    models = [LogisticRegression(C=strength, max_iter=1000).fit(rows, train.labels) for strength in strengths]
+    fits = [delayed(LogisticRegression(C=strength, max_iter=1000).fit) for strength in strengths]
+    # These narrow products gain nothing from a second core, so the fits run side by side with one each.
+    with threadpool_limits(1):
+        models = Parallel(len(fits), prefer="threads")(fit(rows, train.labels) for fit in fits)
     best = models[0]
     chosen = {}
     if len(valid.items):

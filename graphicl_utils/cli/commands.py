@@ -28,8 +28,8 @@ from . import say
 
 ASKING = ("templates", "on", "answer", "cot", "max_tokens")
 BASELINE = "logistic-neighbors"
-MOST_NODES = 50_000
-"""Past this the default baseline takes minutes and gigabytes, so it runs only if it is asked for."""
+MOST_SCORES = 200_000
+"""Past this many nodes times classes, the default baseline takes minutes, and so must be asked for."""
 
 
 def _given(args: Namespace, *flags: str) -> dict[str, Any]:
@@ -128,9 +128,9 @@ def _baseline(
         gnn = recording and task.kind == "node" and args.on == "test" and gallery.best_gnn(task.graph.name)
         if gnn:
             return gnn
-        if len(task.graph) > MOST_NODES:
+        if len(task.graph) * max(4, len(task.classes)) > MOST_SCORES:
             print(
-                f"Skipping the baseline, which is slow above {MOST_NODES:,} nodes. To run it: --baseline {BASELINE}"
+                f"Skipping the baseline, which is slow on a graph this large. To run it: --baseline {BASELINE}"
             )
             return None
     method = args.baseline or BASELINE

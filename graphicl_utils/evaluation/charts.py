@@ -24,6 +24,14 @@ from .arms import Measure
 METADATA: dict[str, Any] = {".png": {}, ".svg": {"Date": None}, ".pdf": {"CreationDate": None}}
 VOTE = "vote of the labels shown"
 ACCURACY = "Accuracy (%), with 95% interval"
+VERDICTS = {
+    "better": "#009e73",
+    "worse": "#d55e00",
+    "unclear": "#777777",
+    "cannot be told from the best": "#0173b2",
+    "worse than the best": "#d55e00",
+}
+"""A verdict keeps its colour, so that a loss is never drawn in green."""
 LINE = 0.16
 """The height of a line of small text, in inches."""
 
@@ -87,7 +95,10 @@ def dots(table: pd.DataFrame, title: str, caption: str, gains: Measure | None = 
     table = table.assign(place=places + 0.7 * ((sharing.cumcount() + 0.5) / sharing.transform("size") - 0.5))
     panels = table["panel"].unique()
     colours = _colours(table)
-    width = max(4.5, 2.3 * len(panels)) + max(2.5, 0.068 * max(map(len, rows)))
+    # Series of one colour, such as a verdict's live and recorded rows, differ in shape.
+    shapes = pd.Series(colours).groupby(colours, sort=False).cumcount()
+    rows = rows.map(lambda name: name if "\n" in name else fill(name, 50, break_on_hyphens=False))
+    width = max(4.5, 2.3 * len(panels)) + max(2.5, 0.068 * max(map(len, "\n".join(rows).splitlines())))
     height = 1 + len(rows) * (0.12 + 0.08 * sharing.size().max()) + 0.1 * len(colours)
     # A name of two lines needs more room.
     figure = new_figure(width, height + 0.35 * "".join(rows).count("\n"), title, caption)
@@ -96,7 +107,8 @@ def dots(table: pd.DataFrame, title: str, caption: str, gains: Measure | None = 
     for axes, name in zip(grid.flat, panels, strict=True):
         for series, part in table[table["panel"] == name].groupby("series", sort=False):
             filling = "none" if part["origin"].str.startswith("published").all() else "full"
-            style = {"fmt": "o", "fillstyle": filling, "color": colours[series], "label": literal(series)}
+            shape = "osD^"[shapes[series] % 4]
+            style = {"fmt": shape, "fillstyle": filling, "color": colours[series], "label": literal(series)}
             axes.errorbar(scale * part["accuracy"], part["place"], xerr=scale * _errors(part), **style)
             if part["vote"].notna().any():
                 axes.plot(scale * part["vote"], part["place"], "x", color="0.4", label=VOTE)
@@ -187,9 +199,9 @@ def span(values: pd.Series, form: str = ",") -> str:
 def _colours(table: pd.DataFrame) -> dict[str, Any]:
     names = table["series"].unique()
     palette = sns.color_palette("colorblind" if len(names) <= 10 else "husl", len(names))
-    # A verdict keeps its colour, so that a loss is never drawn in green.
-    verdicts = {"better": "#009e73", "worse": "#d55e00", "unclear": "#777777"}
-    return {name: verdicts.get(name, colour) for name, colour in zip(names, palette, strict=True)}
+    return {
+        name: VERDICTS.get(name.split(",")[0], colour) for name, colour in zip(names, palette, strict=True)
+    }
 
 
 def _errors(part: pd.DataFrame) -> Any:

@@ -102,7 +102,7 @@ def test_live_and_second_turn_reach_the_sweep(llm, monkeypatch):
 
 @pytest.mark.parametrize(("flags", "skipped"), [([], True), (["--baseline", "logistic-neighbors"], False)])
 def test_a_large_graph_gets_the_baseline_only_on_request(llm, monkeypatch, capsys, flags, skipped):
-    monkeypatch.setattr(commands, "MOST_NODES", 10)
+    monkeypatch.setattr(commands, "MOST_SCORES", 100)
     assert main([*TOY, "--templates", "XXXX", *flags]) == 0
     said = capsys.readouterr().out
     assert ("Skipping the baseline" in said, "With no LLM" in said) == (skipped, not skipped)

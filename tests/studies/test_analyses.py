@@ -259,3 +259,19 @@ def test_costs_name_the_settings_in_which_one_methods_runs_differ():
     runs = [other("gcn", "10", layers=layers, chosen={"seconds": layers}) for layers in (2, 3)]
     table = gi.analyses.cost([*runs, other("gcn", "11", layers=2, shots=1)]).table
     assert table["variant"].tolist() == ["layers=2", "layers=3", ""]
+
+
+def test_a_rankings_loss_has_one_colour_whatever_its_origin(toy):
+    def scored(name, right, origin):
+        task = gi.NodeClassification(toy, split={"test": list(range(32))})
+        said = [task.truth(node) if right else "Music" for node in task.test]
+        results = gi.Results.from_predictions(task, task.test, said, name)
+        runs = {key: {**run, "origin": origin} for key, run in results.runs.items()}
+        return gi.Results(results.predictions.assign(origin=origin), runs)
+
+    runs = [scored("best", True, "live"), scored("a", False, "live"), scored("b " * 40, False, "recorded")]
+    (axes,) = gi.analyses.ranking(runs).figure().axes
+    best, live, recorded = (bars.lines[0] for bars in axes.containers)
+    assert live.get_color() == recorded.get_color() != best.get_color()
+    assert live.get_marker() != recorded.get_marker()
+    assert "\n" in axes.get_yticklabels()[-1].get_text()
