@@ -263,9 +263,9 @@ class Ensemble:
             self._add(code, chances, trust)
             if code == TEMPLATES[0]:
                 taught = np.where(chances.any(axis=1) & ~self.known, chances.argmax(axis=1), -1)
-                self._learn(GRAPH_METHODS, taught, trust, " taught by the model")
+                self._learn(GRAPH_METHODS, taught, trust, from_model=True)
 
-    def _learn(self, methods: Sequence[str], labels: NodeIds, trust: float, suffix: str = "") -> None:
+    def _learn(self, methods: Sequence[str], labels: NodeIds, trust: float, from_model: bool = False) -> None:
         """Add each method as a source. It learns from all of `labels`, less a labelled node's own fold."""
         known = labels >= 0
         if not known.any():
@@ -281,8 +281,13 @@ class Ensemble:
             for method, said in zip(methods, chances, strict=True):
                 features = None if method == "label-propagation" else self.features
                 said[held] = np.exp(list(_run(task, method, features, **self.options).predictions["scores"]))
+        if from_model:
+            # A model that is unsure falls back on a favourite class, and its pupils exaggerate that. Dividing by
+            # the classes' whole counts would also undo a real imbalance, so we go halfway.
+            chances /= np.sqrt(np.bincount(labels[known], minlength=len(graph.classes)).clip(1))
+            chances /= chances.sum(axis=-1, keepdims=True).clip(1e-12)
         for method, said in zip(methods, chances, strict=True):
-            self._add(method + suffix, said, trust / len(methods))
+            self._add(f"{method} taught by the model" if from_model else method, said, trust / len(methods))
 
     def _add(self, name: str, chances: Matrix, usual: float) -> None:
         """Add a source from each node's probabilities, which are all zero where it has nothing to say."""

@@ -123,6 +123,17 @@ def test_with_no_labels_a_sample_of_answers_teaches_the_rest(answer):
     assert "model_confidence" in table and "confidence" not in table and "accuracy" not in table.attrs
 
 
+def test_a_models_favourite_class_does_not_take_over_its_pupils():
+    def respond(request):
+        node = node_of(request)
+        return CLASSES[0 if uniform(node, "unsure")[0] < 0.3 else node % 3]
+
+    llm = FakeLLM(respond=respond)
+    table = gi.predict(make(0), llm, budget=gi.Budget(requests=90), answer="generate", **QUIET)
+    favoured = np.mean([respond(request) == "Red" for request in llm.seen])
+    assert (table["prediction"] == "Red").mean() < favoured
+
+
 def test_a_small_graph_with_no_labels_is_asked_about_whole():
     graph = make(0)
     llm = model()
