@@ -20,13 +20,19 @@ from graphicl_utils.files import recorded_folder
 from graphicl_utils.runs.results import Results
 
 VOTES = {"node": ["XXGS", "1'SXX", "2'SXX"], "link": ["XXGS"]}
-NETWORK_TRIALS: list[dict[str, Any]] = [
-    {"dropout": 0.5, "weight_decay": 5e-4},
-    {"dropout": 0.0, "weight_decay": 5e-3},
-    {"dropout": 0.2, "weight_decay": 1e-5, "layers": 3},
-]
-"""What a network is tuned among, by its accuracy on all the validation nodes. Logistic regression tunes itself."""
 SHORT = {"epochs": 150, "patience": 15}
+NETWORK_TRIALS: list[dict[str, Any]] = [
+    {"dropout": 0.5, "weight_decay": 5e-4, **SHORT},
+    {"dropout": 0.0, "weight_decay": 5e-3, **SHORT},
+    {"dropout": 0.2, "weight_decay": 1e-5, "layers": 3, **SHORT},
+]
+LLAGA_TRIALS: list[dict[str, Any]] = [
+    {"learning_rate": 1e-3, "steps": 150},
+    {"learning_rate": 3e-4, "steps": 150},
+    {"learning_rate": 1e-3, "steps": 450},
+]
+TRIALS = {"gcn": NETWORK_TRIALS, "sage": NETWORK_TRIALS, "llaga-ho": LLAGA_TRIALS}
+"""What each method is tuned among, by its accuracy on validation nodes. Logistic regression tunes itself."""
 SHOTS = (1, 5, 20, 100, None)
 SEEDS = 3
 
@@ -71,21 +77,22 @@ def as_recorded(results: Results, words: list[str]) -> Results:
 
 def valid_accuracy(results: Results) -> float:
     (run,) = results.runs.values()
-    return run["chosen"]["valid_accuracy"]
+    chosen = run["chosen"]
+    return chosen["stages"][-1]["merit"][0] if "stages" in chosen else chosen["valid_accuracy"]
 
 
 def tuned(tasks: list[Any], method: str, features: str, n: int) -> Results:
     """Return a run for each task, under the settings that do best on the first one's validation nodes."""
     run = partial(gi.baseline, method=method, features=features, n=n)
-    if method not in ("gcn", "sage"):
+    if method not in TRIALS:
         return Results.merge(run(task, seeds=[seed]) for seed, task in enumerate(tasks))
     trials = []
-    for settings in NETWORK_TRIALS:
-        trials.append(run(tasks[0], seeds=1, **settings, **SHORT))
+    for settings in TRIALS[method]:
+        trials.append(run(tasks[0], seeds=1, **settings))
         print(f"  {settings}: {valid_accuracy(trials[-1]):.1%} on validation", flush=True)
     best = max(trials, key=valid_accuracy)
-    settings = NETWORK_TRIALS[trials.index(best)]
-    others = [run(task, seeds=[seed], **settings, **SHORT) for seed, task in enumerate(tasks[1:], 1)]
+    settings = TRIALS[method][trials.index(best)]
+    others = [run(task, seeds=[seed], **settings) for seed, task in enumerate(tasks[1:], 1)]
     return Results.merge([best, *others])
 
 

@@ -153,7 +153,11 @@ def lines(
         for level in part.loc[part[x] == across, "accuracy"]:
             axes.axhline(100 * level, color=colours[series], linestyle="--", linewidth=1)
     sizes = table.groupby(steps)["n"].agg(span)
-    names = [wrapped([str(name), f"n = {size}"], 6.5 / len(sizes)) for name, size in sizes.items()]
+    names = []
+    for name, size in sizes.items():
+        # A size that all the steps share stands in the caption.
+        parts = [str(name), f"n = {size}"] if sizes.nunique() > 1 else [str(name)]
+        names.append(wrapped(parts, 6.5 / len(sizes)))
     axes.set_xticks(range(len(names)), names)
     axes.set(xlabel=literal(x), ylabel=y, xlim=(-0.5, len(names) - 0.5))
     return _finished(figure)

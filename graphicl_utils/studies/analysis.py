@@ -23,7 +23,7 @@ _CAPTIONED = {
     "setting": "{}",
     "variant": "{}",
     "wording": "wording {}",
-    "answer": "measured with answer={}",
+    "answer": "answer mode {}",
     "n": "n = {:,.0f}",
     "origin": "{}",
 }

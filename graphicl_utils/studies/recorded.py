@@ -109,7 +109,7 @@ RECORDINGS = {
         200,
         ["XXXX", "1RXX", "XXGS", "1'RXX"],
         "local:ibm-granite/granite-3.3-2b-instruct",
-        {"dtype": "int8"},
+        {"dtype": "int8", "revision": "707f574c62054322f6b5b04b6d075f0a8f05e0f0"},
         CAPABLE.settings,
     ),
 }
