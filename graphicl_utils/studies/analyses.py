@@ -115,7 +115,7 @@ def findings(results: Given, measure: str = "accuracy") -> Analysis:
     """
     arms = arms_of(results)
     table = _gains(arms, CLAIMS, ["claim", "paper"], measure).replace({"verdict": _VERDICTS})
-    rows = table.assign(name=table["claim"] + " (paper: " + table["paper"] + ")")
+    rows = table.assign(name=table["claim"] + "\n(paper: " + table["paper"] + ")")
     return _gain_analysis("Findings", table, arms, measure, rows, ["model", "variant"])
 
 

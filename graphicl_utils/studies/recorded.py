@@ -102,6 +102,7 @@ RECORDINGS = {
     "toy-cot-3b": Recording("toy", 5, ["1'RXX"], *CAPABLE, sweeps=_WITH_AND_WITHOUT_COT),
     "pubmed-words-3b": Recording("pubmed-words", 150, None, *CAPABLE),
     "facebook-pages-seven-3b": Recording("facebook-pages", 500, SEVEN, *CAPABLE),
+    "facebook-pages-pagerank-3b": Recording("facebook-pages", 500, ["1PXX"], *CAPABLE),
     "facebook-pages-3b": Recording("facebook-pages", 100, None, *CAPABLE),
     "wikispeedia-seven-3b": Recording("wikispeedia", 200, SEVEN, *CAPABLE),
     "facebook-pages-granite": Recording(
