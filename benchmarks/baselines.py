@@ -29,7 +29,7 @@ NETWORK_TRIALS: list[dict[str, Any]] = [
 LLAGA_TRIALS: list[dict[str, Any]] = [
     {"learning_rate": 1e-3, "steps": 150},
     {"learning_rate": 3e-4, "steps": 150},
-    {"learning_rate": 1e-3, "steps": 450},
+    {"learning_rate": 1e-3, "steps": 300},
 ]
 TRIALS = {"gcn": NETWORK_TRIALS, "sage": NETWORK_TRIALS, "llaga-ho": LLAGA_TRIALS}
 """What each method is tuned among, by its accuracy on validation nodes. Logistic regression tunes itself."""

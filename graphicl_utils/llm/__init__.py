@@ -33,7 +33,7 @@ def connect(spec: str = DEFAULT_MODEL, **options: Any) -> LLM:
         batch_size: the most replies written together (16), or prompts handed to vLLM at once (256).
         dtype (local): "float32", "bfloat16", "float16", "int8" or "auto". By default it is half precision on
             CUDA and float32 elsewhere. "auto" is half precision on any GPU, and int8 on x86 with AVX2 unless the
-            model has under a billion parameters. With "auto", a recording in any precision may answer.
+            model has under two billion parameters. With "auto", a recording in any precision may answer.
         device, share_prefixes (local): such as "cuda:1"; False runs each sequence alone, as a reference.
         Any other option of vllm, such as `tensor_parallel_size`, goes to `vllm.LLM`. A LongRoPE model keeps its
         original window unless `context` is larger, which changes every reply.

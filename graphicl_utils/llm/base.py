@@ -124,7 +124,7 @@ class LLM(ABC):
 
     @property
     def tiny(self) -> bool:
-        """Whether the model is too small to follow a wording written for capable ones, or to bear int8."""
+        """Whether the model is too small to follow a wording written for capable ones."""
         return 0 < self.parameters < TINY
 
     @property

@@ -50,6 +50,7 @@ FIGURES: dict[str, Callable[[], Figure]] = {
     "pubmed-heat-map": lambda: heat_map(load("pubmed-words-3b"), best_gnn("pubmed-words"), colors="paper"),
     "what-helps": _what_helps,
     "labels-curve": _labels_curve,
+    "facebook-pages-heat-map": lambda: heat_map(load("facebook-pages-3b")),
     "cora-heat-map": lambda: heat_map(load("cora-nodes-3b")),
     "cora-links-heat-map": lambda: heat_map(load("cora-links-3b")),
     "cora-model-size": lambda: heat_map(

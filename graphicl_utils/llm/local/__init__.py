@@ -16,6 +16,8 @@ from graphicl_utils.llm.chat import ChatTokenizer, HuggingFaceLLM, cached_folder
 
 SECONDS = 1.5e-9
 """Roughly what each parameter adds to a prompt's time on two cores."""
+FEWEST_FOR_INT8 = 2e9
+"""With fewer parameters, rounding changes over 3% of a model's answers, so "auto" does not choose it."""
 
 
 class LocalLLM(HuggingFaceLLM):
@@ -56,7 +58,8 @@ class LocalLLM(HuggingFaceLLM):
 
     @cached_property
     def dtype(self) -> str:
-        return _weights().choose_dtype(self._dtype, self.device, self.chat.config, self.tiny)
+        small = self.parameters < FEWEST_FOR_INT8
+        return _weights().choose_dtype(self._dtype, self.device, self.chat.config, small)
 
     @property
     def context(self) -> int:
@@ -116,7 +119,9 @@ class LocalLLM(HuggingFaceLLM):
         """Load the frozen model again, in a precision that passes gradients without scaling them."""
         weights = _weights()
         native = self.device != "cpu" or weights.products.has_bfloat16()
-        dtype = "bfloat16" if native and self.dtype in ("bfloat16", "int8") else "float32"
+        # A model that is too small for int8 still trains well in bfloat16. Stored weights are named for the precision.
+        chosen = weights.choose_dtype(self._dtype, self.device, self.chat.config, small=False)
+        dtype = "bfloat16" if native and chosen in ("bfloat16", "int8") else "float32"
         return weights.load(self._source, self.chat, self.device, dtype, tuned=False)
 
     def run(self, requests: Iterable[Request]) -> Iterator[list[Outcome]]:

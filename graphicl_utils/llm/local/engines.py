@@ -93,7 +93,8 @@ class Engines:
     def _agree(self, tolerance: float) -> bool:
         """Compare the engines on a small tree. Recurrent layers and ALiBi ignore the mask or the positions."""
         vocabulary = self.plain.model.get_input_embeddings().num_embeddings
-        ids = [number % vocabulary for number in range(11, 600, 37)]
+        # A vocabulary begins with reserved tokens, whose scores rounding moves much further than a word's.
+        ids = [number % vocabulary for number in range(1011, 1600, 37)]
         questions = [
             (ids[:5], [ids[5:7]]),
             (ids[:2] + ids[7:12], [ids[12:14]]),

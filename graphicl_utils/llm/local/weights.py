@@ -41,7 +41,7 @@ def choose_device(device: str | None) -> str:
     return device
 
 
-def choose_dtype(dtype: str | None, device: str, config: Any, tiny: bool) -> str:
+def choose_dtype(dtype: str | None, device: str, config: Any, small: bool) -> str:
     """Return the precision named, or else the one that suits the device and the model."""
     if dtype and dtype != "auto":
         return dtype
@@ -52,8 +52,7 @@ def choose_dtype(dtype: str | None, device: str, config: Any, tiny: bool) -> str
         return "float32"
     if device.startswith("mps"):
         return half
-    # Rounding changes too many of a tiny model's answers.
-    return "int8" if products.has_onednn() and not tiny else "float32"
+    return "int8" if products.has_onednn() and not small else "float32"
 
 
 def free_memory(device: str) -> int:

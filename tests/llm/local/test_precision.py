@@ -53,7 +53,26 @@ def test_the_default_stays_float32_and_auto_rounds_no_tiny_model(spec):
     default, auto = (gi.connect(spec, device="cpu", dtype=kind) for kind in (None, "auto"))
     assert auto.identity() == default.identity() and auto.dtype == "float32"
     chosen = "int8" if products.has_onednn() else "float32"
-    assert weights.choose_dtype("auto", "cpu", auto.chat.config, tiny=False) == chosen
+    assert weights.choose_dtype("auto", "cpu", auto.chat.config, small=False) == chosen
+
+
+@pytest.mark.parametrize(("size", "rounded"), [("1.7B", False), ("2b", True)])
+def test_auto_rounds_from_two_billion_parameters(tmp_path, size, rounded):
+    llm = gi.connect(f"local:{save_tiny_model(tmp_path / f'model-{size}')}", device="cpu", dtype="auto")
+    assert (llm.dtype == "int8") == (rounded and products.has_onednn())
+
+
+def test_a_model_too_small_for_int8_still_trains_in_bfloat16(spec, monkeypatch):
+    monkeypatch.setattr(products, "has_onednn", lambda: True)
+    monkeypatch.setattr(products, "has_bfloat16", lambda: True)
+    assert gi.connect(spec, device="cpu", dtype="auto").copy_for_training().dtype == torch.bfloat16
+    assert gi.connect(spec, device="cpu").copy_for_training().dtype == torch.float32
+
+
+@pytest.mark.model
+def test_rounding_does_not_cost_a_model_its_shared_prefixes():
+    engines = gi.connect(device="cpu", dtype="int8").engines
+    assert engines.for_length(700) is engines.shared
 
 
 @pytest.mark.parametrize(
