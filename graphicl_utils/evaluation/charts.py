@@ -32,7 +32,7 @@ VERDICTS = {
     "worse than the best": "#d55e00",
 }
 """A verdict keeps its colour, so that a loss is never drawn in green."""
-LINE = 0.16
+LINE = 0.17
 """The height of a line of small text, in inches."""
 
 
