@@ -58,8 +58,9 @@ class LocalLLM(HuggingFaceLLM):
 
     @cached_property
     def dtype(self) -> str:
-        small = self.parameters < FEWEST_FOR_INT8
-        return _weights().choose_dtype(self._dtype, self.device, self.chat.config, small)
+        return _weights().choose_dtype(
+            self._dtype, self.device, self.chat.config, small=self.parameters < FEWEST_FOR_INT8
+        )
 
     @property
     def context(self) -> int:

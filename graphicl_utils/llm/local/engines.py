@@ -47,7 +47,7 @@ class Engines:
         self.shared = SharedEngine(model, self.stop)
         self._share_prefixes = share_prefixes
         self._shared_up_to = tree_length(model.config)
-        if not (share_prefixes and self._shared_up_to and self._checked(1e-3 if exact else 1.0)):
+        if not (share_prefixes and self._shared_up_to and self._checked(exact)):
             self._shared_up_to = 0
 
     def for_length(self, length: int) -> PlainEngine | SharedEngine:
@@ -75,26 +75,25 @@ class Engines:
 
         return sample
 
-    def _checked(self, tolerance: float) -> bool:
+    def _checked(self, exact: bool) -> bool:
         """Say whether the engines agree. An empty file remembers that they do, as a large model takes seconds."""
         model = self.plain.model
         versions = [__version__, torch.__version__, transformers.__version__]
-        name = digest(model.config.to_json_string(), model.device.type, tolerance, versions)[:16]
+        name = digest(model.config.to_json_string(), model.device.type, exact, versions)[:16]
         passed = home() / "checked" / "v1" / name
         if passed.exists():
             return True
-        if not self._agree(tolerance):
+        if not self._agree(exact):
             return False
         with suppress(OSError):
             passed.parent.mkdir(parents=True, exist_ok=True)
             passed.touch()
         return True
 
-    def _agree(self, tolerance: float) -> bool:
+    def _agree(self, exact: bool) -> bool:
         """Compare the engines on a small tree. Recurrent layers and ALiBi ignore the mask or the positions."""
         vocabulary = self.plain.model.get_input_embeddings().num_embeddings
-        # A vocabulary begins with reserved tokens, whose scores rounding moves much further than a word's.
-        ids = [number % vocabulary for number in range(1011, 1600, 37)]
+        ids = [number % vocabulary for number in range(11, 600, 37)]
         questions = [
             (ids[:5], [ids[5:7]]),
             (ids[:2] + ids[7:12], [ids[12:14]]),
@@ -103,9 +102,16 @@ class Engines:
         try:
             list(self.shared.generate([prompt for prompt, _ in questions], [2, 2, 2], 3))
             scores = self.shared.score(questions)
+            beside_another = self.shared.score([(ids[:3] + ids[12:14], [ids[14:]]), *questions[1:]])
         except Exception:  # Whatever the architecture objects to, the plain engine serves.
             return False
-        return np.allclose(scores, self.plain.score(questions), rtol=0, atol=tolerance)
+        expected = self.plain.score(questions)
+        if exact:
+            return np.allclose(scores, expected, rtol=0, atol=1e-3)
+        # Rounding moves a score by a few percent. Two trees of one shape round alike, so a branch that sees
+        # its neighbour still shows.
+        apart = np.allclose(scores[1:], beside_another[1:], rtol=0, atol=0.5)
+        return apart and np.allclose(scores, expected, rtol=0.1, atol=1)
 
 
 def _check_logits(head: Any, inputs: Any, logits: Any) -> None:
